@@ -1,0 +1,60 @@
+"""The command line. Commands import their machinery when they run, so that --help is instant."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import sys
+from typing import Any
+
+import click
+
+from .._errors import Interrupted, UsageError
+from .._version import __version__
+from .check import check, env, report
+from .cure import fix, scaffold
+from .explain import explain
+from .output import say
+
+_INTERRUPTED = 130
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            say("interrupted")
+            ctx.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            raise
+        except (UsageError, OSError) as error:
+            say(f"error: {error}")
+            ctx.exit(2)
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            internal = "" if isinstance(error, Interrupted) else f"internal error, {type(error).__name__}: "
+            say(f"error: {internal}{error}")
+            ctx.exit(3)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="trtdoctor")
+def cli() -> None:
+    """Finds dynamic-batch faults in ONNX models, TensorRT engines, inference code and logs.
+
+    Exit codes: 0 passed, 1 failed, 2 wrong usage or a missing file, 3 incomplete.
+    """
+
+
+for _command in (check, explain, env, report, fix, scaffold):
+    cli.add_command(_command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            with contextlib.suppress(OSError):
+                stream.reconfigure(errors="backslashreplace")
+    cli(prog_name="trtdoctor")

@@ -1,0 +1,35 @@
+"""The explain command."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from .._errors import UsageError
+from .check import check_file_option
+from .output import printable, say
+
+
+@click.command(short_help="Explain a check, or list them all.")
+@click.argument("check", required=False)
+@check_file_option
+def explain(check: str | None, check_files: tuple[str, ...]) -> None:
+    """Explains CHECK: the fault, its causes and its fix. With no CHECK, lists every check."""
+    from .._registry import load_checks
+
+    files = list(map(Path, check_files))
+    for missing in (path for path in files if not path.is_file()):
+        raise UsageError(f"no such file: {missing}")
+    registry = load_checks(files)
+    for failure in registry.failures:
+        say(failure)
+    if check is None:
+        width = max(map(len, registry.checks), default=0)
+        for name, each in sorted(registry.checks.items()):
+            click.echo(f"{click.style(name.ljust(width), bold=True)}  {printable(each.summary)}")
+    else:
+        found = registry.get(check)
+        click.echo(f"{click.style(found.id, bold=True)} (default severity: {found.severity})\n")
+        click.echo(printable(found.explanation))
+    raise click.exceptions.Exit(3 if registry.failures else 0)

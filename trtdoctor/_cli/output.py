@@ -1,0 +1,90 @@
+"""Where results and messages go."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from .._errors import UsageError
+
+if TYPE_CHECKING:
+    from .._result import Result
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+DEFAULT_HTML = Path("trtdoctor-report.html")
+FILE = click.Path(path_type=Path, dir_okay=False)
+_FILE_FORMATS = {"html": "the HTML report", "json": "the JSON result", "junit": "JUnit XML", "sarif": "SARIF 2.1.0", "markdown": "Markdown"}
+
+
+def printable(text: str) -> str:
+    """`text` with no control characters, which a name in a model could use to drive a terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    click.echo(f"trtdoctor: {printable(message)}", err=True)
+
+
+def with_options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+output_options = with_options(
+    click.option("--format", "format_", default="text", metavar="FORMAT", help="Standard output: text, json, markdown or github."),
+    *(click.option(f"--{name}", type=FILE, metavar="PATH", help=f"Write {what}.") for name, what in _FILE_FORMATS.items()),
+    click.option("--no-html", is_flag=True, help=f"Do not write {DEFAULT_HTML}."),
+)
+
+
+class Outputs:
+    """Takes the output options out of `options`, and checks them before any work is done."""
+
+    def __init__(self, options: dict[str, Any], default_html: bool = True) -> None:
+        from .._registry import renderer
+
+        self._format = options.pop("format_")
+        self._render = renderer(self._format)
+        files: Mapping[str, Path | None] = {name: options.pop(name) for name in _FILE_FORMATS}
+        self._files = {name: path for name, path in files.items() if path}
+        if options.pop("no_html"):
+            self._files.pop("html", None)
+        elif default_html:
+            self._files.setdefault("html", DEFAULT_HTML)
+        if len({path.resolve() for path in self._files.values()}) < len(self._files):
+            raise UsageError("two reports would be written to the same file")
+
+    def protect(self, inputs: Iterable[Path | None]) -> None:
+        from .._files import refuse_overwrite
+
+        existing = list(filter(None, inputs))
+        for path in self._files.values():
+            refuse_overwrite(path, *existing)
+
+    def deliver(self, result: Result) -> NoReturn:
+        """Prints and writes the result. A file that cannot be written does not stop the others."""
+        from .._files import output_file
+        from .._registry import renderer
+
+        failures = []
+        for name, path in self._files.items():
+            try:
+                with output_file(path) as file:
+                    file.write(renderer(name)(result).encode("utf-8", "backslashreplace"))
+            except UsageError as error:
+                failures.append((name, str(error)))
+        click.echo(self._render(result), nl=False)
+        if "html" in self._files and "html" not in dict(failures):
+            say(f"report written to {self._files['html']}")
+        if failures:
+            raise UsageError("; ".join(message for _, message in failures))
+        raise click.exceptions.Exit(result.exit_code)

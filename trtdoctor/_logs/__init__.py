@@ -1,0 +1,1 @@
+"""Reads logs and pasted tickets."""

@@ -1,0 +1,178 @@
+"""Picks the few lines that matter out of a log, and joins wrapped ones into messages.
+
+Python is too slow to look at ten million lines. So each chunk is reduced to its distinct lines,
+less their digits, and those to their distinct words; only where a signature's words occur is
+anything searched for.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import html
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+MOST_ENTRIES = 2000
+_MOST_CHARACTERS = 4000
+_MOST_WRAPS = 24
+_NARROWEST_WRAP = 30
+# Lines that differ only in their numbers are read this often in a chunk, and then just counted.
+_ALIKE = 20
+
+_FOLD = bytes.maketrans(bytes(range(65, 91)) + b"\t", bytes(range(97, 123)) + b" ")
+_IGNORED = b"0123456789\\"
+_ERROR_ANCHORS = (b"[e]", b"[f]", b"[!]", b"error", b"parameter check")
+
+_DECORATION = re.compile(
+    r"(?:\s*>[ ]?|\[?\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)?\]?(?: \d\d[OE]\+?)? |\[\d\d:\d\d:\d\d\] "
+    r"|[\w.-]+ +\| |#\d+ [\d.]+ |[^\t]{1,80}\t[^\t]{1,80}\t(?=\d{4}-))*"
+)
+_START = re.compile(
+    r"\s*(?:\[(?:\d+/\d+/\d+|\d{4}-\d\d|TRT\]|TensorRT|[EWIVF!]\]|\w+\.(?:cpp|h)::)|\d{4}-\d\d-\d\d|\d+:\d\d:\d\d"
+    r"|(?:ERROR|WARNING|INFO|DEBUG)\b|[EWIF]\d{4} |\d: |Error\[|&&&&|```|Traceback |File \"|I[A-Z]\w+::\w+: Error"
+    r"|[\w.]*(?:Error|Exception): |terminate called|(?:In|Out) ?\[)"
+)
+_TIMESTAMP = re.compile(r"^\s*(?:\[[\d/:. -]{8,}\]|[EWIF]\d{4} [\d:.]+ +\d+|[\d-]{10} [\d:.,]+|\d+:\d\d:[\d.]+)\s*")
+# A row of a forum's list of related topics, whose titles quote other people's errors.
+_RELATED_TOPIC = re.compile(r"\s\d+\s+[\d.]+k?\s+\w+ \d\d?, \d{4}\s*$")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u2013\u2014", "''\"\" --", "\ufeff\u200b")
+
+
+def clean(raw: bytes) -> str:
+    """A line less quoting, CI timestamps and the escapes of Markdown, HTML and JSON."""
+    if len(raw) > _MOST_CHARACTERS:
+        raw = raw[: _MOST_CHARACTERS // 2] + b" ... " + raw[-_MOST_CHARACTERS // 2 :]
+    line = raw.decode("utf-8", "replace").translate(_TYPOGRAPHY)
+    if "&" in line and ";" in line:
+        line = html.unescape(line)
+    line = line[_DECORATION.match(line).end() :]  # type: ignore[union-attr]
+    return re.sub(r"\\([\[\]\"*]|(?<=\w\\)_)", r"\1", line) if "\\" in line else line
+
+
+def longest_literal(pattern: str) -> str:
+    """The longest text, in lower case, that every match of `pattern` holds. It may be empty."""
+    escaped = re.sub(r"\\([^\w\s])", lambda match: chr(0xE000 + ord(match[1])), pattern)
+    flat, count = re.sub(r"\[[^\]]*\]|\\\w", "\0", escaped), 1
+    while count:
+        flat, count = re.subn(r"\([^()]*\)", "\0", flat)
+    pieces = [] if "|" in flat else re.split(r".(?:[?*]|\{[\d,]*\})|[\0.+^$]", flat)
+    literal = max(pieces, key=len, default="").strip().lower()
+    return re.sub("[\ue000-\ue07f]", lambda match: chr(ord(match[0]) - 0xE000), literal)
+
+
+def _anchors(literals: Iterable[str]) -> set[bytes]:
+    """Both halves of each literal, as a line break can cut only one of them."""
+    anchors = set(_ERROR_ANCHORS)
+    for literal in literals:
+        key, middle = literal.encode().translate(None, _IGNORED), len(literal) // 2
+        anchors.update([key[:middle].strip(), key[middle:].strip()] if len(key) >= 16 else [key])
+    return anchors
+
+
+@dataclasses.dataclass
+class Entry:
+    """One message. `lines` are those that it was wrapped over; `before` are the lines above."""
+
+    line: int
+    lines: list[str]
+    before: list[str]
+    hard_wrapped: bool = False
+    count: int = 1
+    explained: bool = False
+
+    @property
+    def readings(self) -> list[str]:
+        """The text as it would be if wrapped at spaces and if cut at a column, likelier first."""
+        soft, hard = (" ".join(glue.join(self.lines).split()) for glue in (" ", ""))
+        return list(dict.fromkeys([hard, soft] if self.hard_wrapped else [soft, hard]))
+
+    @property
+    def text(self) -> str:
+        return _TIMESTAMP.sub("", self.readings[0])
+
+
+class Collector:
+    """`matters` decides which of the candidate messages are kept."""
+
+    def __init__(self, literals: Iterable[str], matters: Callable[[Entry], bool]) -> None:
+        self._anchors, self._matters = _anchors(literals), matters
+        self.entries: dict[str, Entry] = {}
+        self.dropped = 0
+        self.line_count = 0
+        self._tail: list[bytes] = []
+        self._covered = 0
+
+    def _interesting(self, templates: Iterable[bytes]) -> set[bytes]:
+        text = b"\n".join(templates)
+        words = b" ".join(set(text.split()))
+        found = set()
+        for anchor in self._anchors:
+            position = text.find(anchor) if all(word in words for word in anchor.split()) else -1
+            while position >= 0:
+                end = text.find(b"\n", position)
+                end = len(text) if end < 0 else end
+                found.add(text[text.rfind(b"\n", 0, position) + 1 : end])
+                position = text.find(anchor, end + 1)
+        return found
+
+    def feed(self, chunk: bytes) -> None:
+        templates = chunk.replace(b"\xc2\xa0", b" ").translate(_FOLD, _IGNORED).split(b"\n")
+        interesting = self._interesting(set(templates))
+        first, self.line_count = self.line_count + 1, self.line_count + len(templates)
+        if interesting:
+            lines = self._tail + chunk.split(b"\n")
+            self._examine(lines, first - len(self._tail), templates, interesting)
+        self._tail = chunk.rsplit(b"\n", 4)[-4:]
+
+    def _examine(self, lines: Sequence[bytes], first: int, templates: list[bytes], interesting: set[bytes]) -> None:
+        seen: collections.Counter[bytes] = collections.Counter()
+        latest: dict[bytes, Entry | None] = {}
+        budget, width = 2 * MOST_ENTRIES, max(map(len, lines))
+        for index, template in enumerate(templates, len(self._tail)):
+            if template not in interesting or first + index <= self._covered:
+                continue
+            seen[template] += 1
+            if seen[template] > _ALIKE:
+                if entry := latest[template]:
+                    entry.count += 1
+            elif budget > 0 or b"[e]" in template or b"error" in template:
+                budget -= 1
+                if budget < -2 * MOST_ENTRIES:
+                    self.dropped += 1
+                    latest[template] = None
+                else:
+                    latest[template] = self._keep(_entry_at(lines, index, first, width, self._covered))
+            else:
+                latest[template] = None
+
+    def _keep(self, entry: Entry) -> Entry | None:
+        self._covered = entry.line + len(entry.lines) - 1
+        if known := self.entries.get(entry.text):
+            known.count += 1
+            return known
+        if _RELATED_TOPIC.search(entry.lines[0]) or not self._matters(entry):
+            return None
+        if len(self.entries) >= MOST_ENTRIES:
+            self.dropped += 1
+            return None
+        return self.entries.setdefault(entry.text, entry)
+
+
+def _entry_at(lines: Sequence[bytes], index: int, first: int, width: int, covered: int) -> Entry:
+    def continues(position: int) -> bool:
+        above, line = clean(lines[position - 1]), clean(lines[position])
+        ended = _RELATED_TOPIC.search(above) or _RELATED_TOPIC.search(line) or above.lstrip().startswith("File ")
+        return bool(len(lines[position - 1]) >= _NARROWEST_WRAP and above.strip() and line.strip() and not ended and not _START.match(line))
+
+    start = end = index
+    while start > max(index - _MOST_WRAPS, covered - first + 1, 0) and continues(start):
+        start -= 1
+    while end + 1 < min(index + _MOST_WRAPS, len(lines)) and continues(end + 1):
+        end += 1
+    return Entry(
+        first + start,
+        [clean(line) for line in lines[start : end + 1]],
+        [clean(line) for line in lines[max(start - 4, 0) : start]],
+        hard_wrapped=end > start and all(len(line) == width for line in lines[start:end]),
+    )

@@ -1,0 +1,52 @@
+"""Cuts a log of any size and encoding into chunks of whole lines, in UTF-8."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Callable, Iterator
+
+from .._text import wide_encoding
+
+CHUNK_BYTES = 4 << 20
+MOST_LINE_BYTES = 1 << 20
+
+_COLOUR = re.compile(rb"(?:\x1b|\\033|\\x1b|\\u001b|\^\[|\xe2\x90\x9b)\[[0-9;?]*[A-Za-z]")
+
+
+def _utf8_blocks(read: Callable[[int], bytes]) -> Iterator[bytes]:
+    block = read(CHUNK_BYTES)
+    encoding = wide_encoding(block)
+    decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
+    while block:
+        yield decoder.decode(block).encode() if decoder else block
+        block = read(CHUNK_BYTES)
+
+
+def _tidy(chunk: bytes) -> bytes:
+    if b"\r" in chunk:
+        # Beside newlines, a lone carriage return is a progress bar redrawing its line.
+        lone = b" " if b"\n" in chunk else b"\n"
+        chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", lone)
+    if b"\0" in chunk:
+        # PowerShell's >> appends UTF-16 to a file that began as ASCII.
+        chunk = chunk.replace(b"\0", b"")
+    return _COLOUR.sub(b"", chunk) if b"\x1b" in chunk or b"[0m" in chunk else chunk
+
+
+def chunks(read: Callable[[int], bytes], on_long_line: Callable[[], None]) -> Iterator[bytes]:
+    """Each chunk is whole lines, without the last newline. An overlong line keeps its two ends."""
+    rest = b""
+    for block in _utf8_blocks(read):
+        data = rest + block
+        end = data.rfind(b"\n")
+        if end < 0:
+            end = data.rfind(b"\r", 0, -1)
+        rest = data[end + 1 :]
+        if len(rest) > MOST_LINE_BYTES:
+            on_long_line()
+            rest = rest[: MOST_LINE_BYTES // 2] + rest[-MOST_LINE_BYTES // 2 :]
+        if end >= 0:
+            yield _tidy(data[: end + 1]).removesuffix(b"\n")
+    if rest:
+        yield _tidy(rest)

@@ -1,0 +1,1 @@
+"""Runs ONNX models under onnxruntime. Only `records` is imported outside the child process."""

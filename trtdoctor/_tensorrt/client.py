@@ -1,0 +1,56 @@
+"""The parent's handle on the TensorRT process."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+from .._errors import Skip
+from .._lazy import once
+from .._settings import Settings
+from .._worker import Progress, Worker
+from .records import Backend
+
+BUILD_SECONDS = 3600.0
+STEP_SECONDS = 600.0
+
+
+def _installed(module: str) -> bool:
+    spec = importlib.util.find_spec(module)
+    # A folder of the user's that happens to be called "tensorrt" is found as a namespace.
+    return spec is not None and spec.origin is not None
+
+
+class TensorRT:
+    def __init__(self, settings: Settings, progress: Progress, prefer_rtx: bool) -> None:
+        self._settings = settings
+        both = ["tensorrt_rtx", "tensorrt"] if prefer_rtx else ["tensorrt", "tensorrt_rtx"]
+        wanted = {"auto": both, "tensorrt": ["tensorrt"], "rtx": ["tensorrt_rtx"], "none": []}
+        self._modules = list(filter(_installed, wanted[settings.backend]))
+        service = "trtdoctor._tensorrt.service:TensorRTService"
+        self._worker = Worker("TensorRT", service, self._modules, settings, progress=progress)
+
+    @once
+    def _starting(self) -> Callable[[], Backend]:
+        if self._settings.backend == "none":
+            raise Skip("--backend none was given")
+        if not self._modules:
+            missing = "tensorrt" if self._settings.backend == "tensorrt" else "tensorrt-rtx"
+            raise Skip(f"no TensorRT is installed: `pip install {missing}`")
+        return self.submit("backend", doing="starting")
+
+    def start(self) -> None:
+        if self._modules:
+            _ = self._starting
+
+    @once
+    def backend(self) -> Backend:
+        return self._starting()
+
+    def submit(self, method: str, *arguments: object, doing: str) -> Callable[[], Any]:
+        limit = self._settings.timeout or (BUILD_SECONDS if method == "build" else STEP_SECONDS)
+        return self._worker.submit(method, *arguments, doing=doing, limit=limit)
+
+    def close(self) -> None:
+        self._worker.close()

@@ -1,0 +1,43 @@
+"""What checks are given. Each piece of evidence is built once, when a check first asks for it.
+
+Reading evidence that cannot be had raises `trtdoctor.Skip`, which the check lets pass.
+Import these names under `typing.TYPE_CHECKING` where they only annotate, to keep start-up quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .._logs.log import Log, Message
+    from .._machine.machine import Machine
+    from .._onnx.records import Node
+    from .._release import Release
+    from .._result import Drawing, Environment, Interface, Library, Run, Subject, Tensor
+    from .._source.program import Program
+    from ._deployment import Deployment
+    from ._engine import Engine
+    from ._model import Model
+
+__all__ = [
+    "Deployment", "Drawing", "Engine", "Environment", "Interface", "Library", "Log", "Machine",
+    "Message", "Model", "Node", "Program", "Release", "Run", "Subject", "Tensor",
+]  # fmt: skip
+
+_HOMES = {
+    "Deployment": "._deployment",
+    "Engine": "._engine",
+    "Log": ".._logs.log",
+    "Machine": ".._machine.machine",
+    "Message": ".._logs.log",
+    "Model": "._model",
+    "Node": ".._onnx.records",
+    "Program": ".._source.program",
+    "Release": ".._release",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'trtdoctor.evidence' has no attribute {name!r}")
+        return getattr(import_module(_HOMES.get(name, ".._result"), __name__), name)

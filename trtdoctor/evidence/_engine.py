@@ -1,0 +1,224 @@
+"""An engine, given as a plan or built from the model, and its runs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from .._errors import Interrupted, Skip
+from .._files import display_path
+from .._lazy import once
+from .._onnx.records import Inputs, Tolerance
+from .._release import Release
+from .._result import Interface, OutputRun, Profile, Run, Shape
+from .._settings import Settings
+from .._shapes import CORNERS
+from .._tensorrt.client import TensorRT
+from .._tensorrt.plan import PlanHeader, read_header
+from .._tensorrt.records import Backend, Executed, Loaded
+from ._model import Model
+
+TOLERANCES = {
+    "fp32": Tolerance("TF32", atol=1e-5, rtol=1e-2, flips=0.01),
+    "fp16": Tolerance("FP16", atol=1e-4, rtol=3e-2, flips=0.03),
+    "bf16": Tolerance("BF16", atol=1e-3, rtol=1e-1, flips=0.1),
+    "quantised": Tolerance("INT8", atol=1e-3, rtol=1.5e-1, flips=0.1),
+}
+
+
+class EngineRun(NamedTuple):
+    run: Run
+    executed: Executed
+
+
+class Engine:
+    """`path` is None for an engine that trtdoctor builds from `model`."""
+
+    def __init__(self, path: Path | None, settings: Settings, tensorrt: TensorRT) -> None:
+        self.path, self.settings, self._tensorrt = path, settings, tensorrt
+        self.model: Model | None = None
+
+    @property
+    def file(self) -> str:
+        return self.model.file if self.path is None and self.model else display_path(self.path or Path())
+
+    @property
+    def backend(self) -> Backend:
+        return self._tensorrt.backend
+
+    @once
+    def header(self) -> PlanHeader:
+        """What the plan file's first bytes say."""
+        if self.path is None:
+            raise Skip("no plan file was given")
+        return read_header(self.path)
+
+    @property
+    def built_by(self) -> Release | None:
+        return self.backend.release if self.path is None else self.header.release
+
+    def _require_plan(self) -> None:
+        if self.path is not None:
+            if self.header.impostor or self.header.truncated:
+                raise Skip("the plan file is invalid")
+            release, installed = self.header.release, self.backend.release
+            # From 8.6 a plan may be version compatible, which only a load attempt can tell.
+            if release and (release.rtx != installed.rtx or (release.api < (8, 6) and not release.matches(installed))):
+                raise Skip(f"the plan is from {release}, and this machine has {installed}")
+        if self.backend.gpu is None:
+            raise Skip(f"running an engine needs a GPU, and {self.backend.no_gpu_reason}")
+        if self.path is None and not (self.model and self.model.build.has_plan):
+            raise Skip("no engine was built")
+
+    @once
+    def load(self) -> Loaded:
+        """The attempt to load the plan on this machine's GPU."""
+        self._require_plan()
+        source = (os.fsencode(self.path), self.header.offset) if self.path else (None, 0)
+        try:
+            loaded: Loaded = self._tensorrt.submit("load", *source, doing="loading the engine")()
+        except Interrupted as error:
+            return Loaded(None, (str(error),))
+        if loaded.interface is None and self.path is None and self.backend.release.rtx:
+            raise Skip(f"{self.backend.release} cannot run on {self.backend.gpu}")
+        return loaded
+
+    @once
+    def interface(self) -> Interface:
+        """The engine's own tensors and profiles."""
+        interface = self.load.interface
+        if interface is None:
+            raise Skip("the plan does not load")
+        return interface
+
+    def _profiles_if_given(self) -> tuple[Profile, ...]:
+        with contextlib.suppress(Skip, Interrupted):
+            return self.interface.profiles if self.path else ()
+        return ()
+
+    @once
+    def differences(self) -> tuple[tuple[str, str], ...]:
+        """Each tensor that differs between the engine and the model, and how."""
+        if self.model is None:
+            raise Skip("no model was given")
+        found = []
+        for noun, ours, theirs in zip(("input", "output"), self.interface, self.model.interface, strict=False):
+            engine, model = ({tensor.name: tensor for tensor in side} for side in (ours, theirs))
+            found += [(n, f'only the model has the {noun} "{n}"') for n in model if n not in engine]
+            found += [(n, f'only the engine has the {noun} "{n}"') for n in engine if n not in model]
+            for name in filter(engine.__contains__, model):
+                built, declared = engine[name], model[name]
+                # Declared output shapes are often wrong, and TensorRT ignores them.
+                if noun == "input" and declared.shape is not None and not _compatible(built.shape, declared.shape):
+                    found.append((name, f'"{name}" is {_spelled(built.shape)} in the engine, {_spelled(declared.shape)} in the model'))
+                elif ("float" in built.dtype) != ("float" in declared.dtype) and built.dtype != "int8":
+                    found.append((name, f'"{name}" is {built.dtype} in the engine, {declared.dtype} in the model'))
+        return tuple(found)
+
+    @once
+    def reference(self) -> Model:
+        """The model, if the engine can be compared with it."""
+        if self.model is None:
+            raise Skip("there is no reference: give the ONNX model too")
+        if self.differences:
+            raise Skip("the engine's inputs or outputs are not the model's")
+        _ = self.model.inputs
+        return self.model
+
+    @once
+    def _reference_or_none(self) -> Model | None:
+        with contextlib.suppress(Skip):
+            return self.reference
+        return None
+
+    @once
+    def tolerance(self) -> Tolerance:
+        precision = self.reference.summary.precision
+        known = self.path is None or self.settings.fp16 or precision != "fp32"
+        half = self.reference.build.fp16 if self.path is None else True
+        tolerance = TOLERANCES["fp16" if precision == "fp32" and half else precision]
+        if not known:
+            tolerance = tolerance._replace(name="FP16 (assumed: a plan does not record its precision)")
+        given = {k: v for k, v in (("atol", self.settings.atol), ("rtol", self.settings.rtol)) if v is not None}
+        return tolerance._replace(name="given", **given) if given else tolerance  # type: ignore[arg-type]
+
+    @once
+    def inputs(self) -> Inputs:
+        """The batch axes: the model's, else the axis that has the same range on every input."""
+        if model := self._reference_or_none:
+            return model.inputs
+        axis, profiles = self.settings.batch_axis or 0, self.interface.profiles
+        ranges = {
+            t.name: [[shape[axis] for shape in profile[t.name]] for profile in profiles]
+            for t in self.interface.inputs
+            if t.shape and t.shape[axis : axis + 1] == ("?",)
+        }
+        lead = next(iter(ranges.values()), None)
+        tensors = (t._replace(batch_axis=axis) if lead and ranges.get(t.name) == lead else t for t in self.interface.inputs)
+        return Inputs(tuple(tensors), {name: each.opt for name, each in profiles[0].items()})
+
+    def _cases(self, profile: Profile) -> Iterator[tuple[dict[str, Shape], str]]:
+        corners = [{name: each[i] for name, each in profile.items()} for i in range(3)]
+        sizes = self.settings.batch_sizes or sorted({1, 2, 3, 4, *filter(None, map(self.inputs.batch_of, corners))})
+        seen = []
+        for batch in sizes:
+            for base in (self.inputs, self.inputs._replace(shapes=corners[1])):
+                shapes = base.at(batch)
+                if all(profile[name].admits(shape) for name, shape in shapes.items()):
+                    if shapes not in seen:
+                        seen.append(shapes)
+                        yield shapes, ""
+                    break
+        for corner, shapes in zip(CORNERS, corners, strict=True):
+            if shapes not in seen and not (self.settings.batch_sizes and seen):
+                seen.append(shapes)
+                yield {t.name: shapes[t.name] for t in self.inputs.tensors}, corner
+
+    def _run(self, profile: int, shapes: dict[str, Shape], corner: str) -> EngineRun:
+        model, batch = self._reference_or_none, self.inputs.batch_of(shapes)
+        if model:
+            request: tuple[object, ...] = (profile, model._ask_of_runs("feeds", shapes, doing="generating inputs"))
+        else:
+            request = (profile, self.inputs.tensors, shapes, batch)
+        try:
+            executed: Executed = self._tensorrt.submit("run" if model else "run_alone", *request, doing="running the engine")()
+        except Interrupted as error:
+            executed = Executed({}, failed_step="execute", error=str(error))
+        outputs = tuple(OutputRun(name, shape) for name, shape in executed.shapes.items())
+        if model and executed.outputs:
+            outputs = model._ask_of_runs("compare", shapes, executed.outputs, self.tolerance, doing="comparing outputs")
+        run = Run(batch, shapes, outputs, executed.error or None, profile, corner)
+        return EngineRun(run, executed._replace(outputs=b""))
+
+    @once
+    def results(self) -> tuple[EngineRun, ...]:
+        """Each batch size under every profile that admits it, with the step that failed, if any."""
+        results = []
+        for index, profile in enumerate(self.interface.profiles):
+            for shapes, corner in self._cases(profile):
+                results.append(self._run(index, shapes, corner))
+                # After a CUDA error or a crash, nothing that follows can be trusted.
+                if results[-1].executed.failed_step == "execute":
+                    return tuple(results)
+        return tuple(results)
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        return tuple(result.run for result in self.results)
+
+    def failures(self, *steps: str) -> list[Run]:
+        """The runs that failed at one of `steps`."""
+        return [run for run, executed in self.results if executed.failed_step in steps]
+
+
+def _compatible(built: tuple[int | str, ...] | None, declared: tuple[int | str, ...]) -> bool:
+    return built is not None and len(built) == len(declared) and all(
+        isinstance(theirs, str) or ours == theirs for ours, theirs in zip(built, declared, strict=True)
+    )
+
+
+def _spelled(shape: tuple[int | str, ...] | None) -> str:
+    return str(tuple(size if isinstance(size, int) else -1 for size in shape or ()))

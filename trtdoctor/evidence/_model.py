@@ -1,0 +1,216 @@
+"""An ONNX model: its graph, its runs under onnxruntime, and what TensorRT makes of it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .._errors import Interrupted, Skip
+from .._files import display_path, sha256
+from .._lazy import once
+from .._onnx.batch_axes import hypotheses, with_axes
+from .._onnx.records import BatchFault, Flaw, Inputs, Node, Overflow, RowStudy, Summary, Survey
+from .._profiles import ProfileProblem, resolve_profiles
+from .._result import Interface, Profile, Range, Run
+from .._settings import Settings
+from .._shapes import CORNERS, ProfileRequest, format_shapes
+from .._tensorrt.client import STEP_SECONDS, TensorRT
+from .._tensorrt.records import Backend, Build
+from .._worker import Progress, Worker
+
+
+def reference_worker(service: str, path: Path, settings: Settings, progress: Progress) -> Worker:
+    return Worker("onnxruntime", service, os.fsencode(path), settings, progress=progress)
+
+
+class Model:
+    def __init__(
+        self, path: Path, settings: Settings, tensorrt: TensorRT, progress: Progress, engine_profiles: Callable[[], tuple[Profile, ...]]
+    ) -> None:
+        self.path, self.file, self.settings = path, display_path(path), settings
+        self._tensorrt, self._progress, self._engine_profiles = tensorrt, progress, engine_profiles
+        self._worker = reference_worker("trtdoctor._onnx.service:ReferenceService", path, settings, progress)
+        self._worker.start()
+        self._digest = sha256(path)
+
+    def _ask(self, method: str, *arguments: object, doing: str) -> Any:
+        limit = self.settings.timeout or STEP_SECONDS
+        return self._worker.call(method, *arguments, doing=doing, limit=limit)
+
+    def _ask_of_runs(self, method: str, *arguments: object, doing: str) -> Any:
+        _ = self.inputs
+        return self._ask(method, self.given_profiles, *arguments, doing=doing)
+
+    @once
+    def _summary(self) -> Summary | Flaw:
+        found: Summary | Flaw = self._ask("summary", doing="reading the model")
+        return found
+
+    @property
+    def summary(self) -> Summary:
+        """The exporter, opset and precision."""
+        if isinstance(self._summary, Flaw):
+            raise Skip("the model is invalid")
+        return self._summary
+
+    @property
+    def interface(self) -> Interface:
+        """The inputs and outputs, as the file declares them."""
+        return self.summary.interface
+
+    @once
+    def nodes(self) -> tuple[Node, ...]:
+        """Every node in topological order, those of If and Loop bodies and functions included."""
+        _ = self.summary
+        found: tuple[Node, ...] = self._ask("nodes", doing="reading the model")
+        return found
+
+    @once
+    def hashes(self) -> dict[str, str]:
+        data_files = () if isinstance(self._summary, Flaw) else self._summary.data_files
+        return {self.file: self._digest} | {display_path(Path(f)): sha256(Path(f)) for f in data_files}
+
+    @once
+    def flaw(self) -> Flaw | None:
+        """Why the model cannot be read or run at all."""
+        found = self._summary if isinstance(self._summary, Flaw) else self._inputs
+        return found if isinstance(found, Flaw) else None
+
+    @once
+    def _resolved(self) -> tuple[tuple[Profile, ...], tuple[ProfileProblem, ...]]:
+        return resolve_profiles(self.settings.profiles, self._with_likeliest_axes())
+
+    def _with_likeliest_axes(self) -> Interface:
+        axes = hypotheses(self.interface.inputs, self.settings.batch_axis)[0][0]
+        return self.interface._replace(inputs=with_axes(self.interface.inputs, axes))
+
+    @property
+    def profile_problems(self) -> tuple[ProfileProblem, ...]:
+        """What is wrong with the shape flags."""
+        return self._resolved[1]
+
+    @once
+    def given_profiles(self) -> tuple[Profile, ...]:
+        """The engine's profiles where they fit this model, else the valid ones of the flags."""
+        requests = [
+            ProfileRequest(*({name: each[i] for name, each in profile.items()} for i in range(3)))
+            for profile in self._engine_profiles()
+        ]
+        return resolve_profiles(requests, self.interface)[0] or self._resolved[0]
+
+    @once
+    def _inputs(self) -> Inputs | Flaw:
+        found: Inputs | Flaw = self._ask("inputs", self.given_profiles, doing="finding inputs that run")
+        return found
+
+    @property
+    def inputs(self) -> Inputs:
+        """The batch axes and sizes with which the model is run."""
+        if isinstance(self._inputs, Flaw):
+            raise Skip("the model is invalid")
+        return self._inputs
+
+    @once
+    def profiles(self) -> tuple[Profile, ...]:
+        """The profiles to build with: those given, else one over the batch sizes that are checked."""
+        if self.given_profiles or not self.interface.dynamic_inputs:
+            return self.given_profiles
+        if self.settings.profiles:
+            raise Skip("none of the profiles is valid")
+        try:
+            inputs = self.inputs
+        except Skip:
+            # Where only the batch is dynamic, a profile needs no run.
+            tensors = self._with_likeliest_axes().inputs
+            free = (t for t in tensors for a, size in enumerate(t.shape or "?") if isinstance(size, str) and a != t.batch_axis)
+            if any(free) or isinstance(self._summary, Flaw):
+                raise
+            inputs = Inputs(tensors, {t.name: tuple(s if isinstance(s, int) else 1 for s in t.shape or ()) for t in tensors})
+        sizes = self.settings.batch_sizes or (1, 2, 4)
+        corners = [inputs.at(batch) for batch in (sizes[0], sizes[len(sizes) // 2], sizes[-1])]
+        return ({t.name: Range(*(shapes[t.name] for shapes in corners)) for t in inputs.tensors},)
+
+    @once
+    def survey(self) -> Survey:
+        found: Survey = self._ask_of_runs("survey", doing="running the reference")
+        return found
+
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        """onnxruntime's output shapes, or its error, at each batch size and profile corner."""
+        return self.survey.runs
+
+    def _require_batch(self) -> None:
+        if not self.inputs.batched:
+            hint = "; name it with --batch-axis" if self.interface.dynamic_inputs else ""
+            raise Skip(f"no input has a dynamic batch axis{hint}")
+
+    @once
+    def batch_faults(self) -> tuple[BatchFault, ...]:
+        """The nodes at which the batch is lost."""
+        self._require_batch()
+        found: tuple[BatchFault, ...] = self._ask_of_runs("batch_faults", doing="tracing the batch")
+        return found
+
+    @once
+    def row_study(self) -> RowStudy:
+        """The nodes at which rows come to depend on each other."""
+        self._require_batch()
+        found: RowStudy = self._ask_of_runs("row_study", doing="comparing rows")
+        return found
+
+    @once
+    def overflows(self) -> tuple[Overflow, ...]:
+        """The nodes whose values leave FP16's range and harm an output."""
+        found: tuple[Overflow, ...] = self._ask_of_runs("overflows", doing="simulating FP16")
+        return found
+
+    @property
+    def backend(self) -> Backend:
+        return self._tensorrt.backend
+
+    @property
+    def stand_in(self) -> bool:
+        """Whether the TensorRT that judges the model is not the one that it is meant for."""
+        target, release = self.settings.target, self.backend.release
+        return release.rtx != bool(target and target.rtx) or bool(target and target.api[0] != release.api[0])
+
+    @once
+    def _building(self) -> Callable[[], Build]:
+        _ = self.summary
+        self._tensorrt.start()
+        try:
+            profiles = self.profiles
+        except (Skip, Interrupted):
+            profiles = None
+        try:
+            values = self._ask_of_runs("small_integer_inputs", doing="generating inputs")
+        except (Skip, Interrupted):
+            values = {}
+        self._progress(f"building {self.file} with {self.backend.release}")
+        hashes = tuple(self.hashes.values())
+        return self._tensorrt.submit("build", os.fsencode(self.path), hashes, profiles, values, doing="building the engine")
+
+    @once
+    def build(self) -> Build:
+        """The parser's and the builder's verdict."""
+        waiting = self._building
+        try:
+            return waiting()
+        except Interrupted as error:
+            return Build("crashed", errors=(str(error),))
+
+    def shape_flags(self) -> str:
+        """The profiles, as flags of trtexec and of trtdoctor."""
+        flags = []
+        for index, profile in enumerate(self.profiles):
+            flags += [f"--profile={index}"] if len(self.profiles) > 1 else []
+            for position, corner in enumerate(CORNERS):
+                dynamic = {t.name: profile[t.name][position] for t in self.interface.dynamic_inputs}
+                flags += [f"--{corner}Shapes={format_shapes(dynamic)}"] if dynamic else []
+        return " ".join(flags)
+
+    def _close(self) -> None:
+        self._worker.close()
