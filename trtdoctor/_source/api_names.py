@@ -1,0 +1,138 @@
+"""The parts of TensorRT's API that came or went between releases 7 and 11."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+Version = tuple[int, int]
+
+
+class Lifetime(NamedTuple):
+    since: Version | None
+    until: Version | None
+    instead: str
+
+    def covers(self, release: Version) -> bool:
+        return (self.since or (0, 0)) <= release < (self.until or (999, 0))
+
+
+# Each row is: owner | Python names | C++ names | what to use in Python | and in C++.
+_TYPED = "a strongly typed network, with the precision written into the ONNX model"
+_CHANGES: dict[tuple[Version | None, Version | None], str] = {
+    (None, (8, 0)): """
+        builder | build_cuda_engine | buildCudaEngine | builder.build_serialized_network(network, config) | builder->buildSerializedNetwork(*network, *config)
+        builder | max_workspace_size | setMaxWorkspaceSize | config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, size) | config->setMemoryPoolLimit(MemoryPoolType::kWORKSPACE, size)
+        builder | fp16_mode int8_mode int8_calibrator strict_type_constraints | setFp16Mode setInt8Mode setInt8Calibrator | the flags of the builder's config | the flags of the builder's config
+        builder | | createNetwork | | builder->createNetworkV2(flags)
+    """,
+    ((8, 0), None): """
+        builder | build_serialized_network | buildSerializedNetwork | builder.build_engine(network, config) | builder->buildEngineWithConfig(*network, *config)
+    """,
+    ((8, 4), None): """
+        config | set_memory_pool_limit | setMemoryPoolLimit | config.max_workspace_size = size | config->setMaxWorkspaceSize(size)
+    """,
+    ((8, 5), None): """
+        engine | num_io_tensors | getNbIOTensors | engine.num_bindings | engine->getNbBindings()
+        engine | get_tensor_name | getIOTensorName | engine.get_binding_name(index) | engine->getBindingName(index)
+        engine | get_tensor_shape | getTensorShape | engine.get_binding_shape(index) | engine->getBindingDimensions(index)
+        engine | get_tensor_dtype | getTensorDataType | engine.get_binding_dtype(index) | engine->getBindingDataType(index)
+        engine | get_tensor_mode | getTensorIOMode | engine.binding_is_input(index) | engine->bindingIsInput(index)
+        engine | get_tensor_profile_shape | getProfileShape | engine.get_profile_shape(profile, index) | engine->getProfileDimensions(index, profile, selector)
+        context | set_input_shape | setInputShape | context.set_binding_shape(index, shape) | context->setBindingDimensions(index, dims)
+        context | get_tensor_shape | getTensorShape | context.get_binding_shape(index) | context->getBindingDimensions(index)
+        context | set_tensor_address execute_async_v3 | setTensorAddress setInputTensorAddress enqueueV3 | context.execute_async_v2(pointers, stream) | context->enqueueV2(pointers, stream, nullptr)
+        context | infer_shapes | inferShapes | context.all_binding_shapes_specified | context->allInputDimensionsSpecified()
+        tensorrt | TensorIOMode | | engine.binding_is_input(index) |
+    """,
+    ((8, 6), None): """
+        config | builder_optimization_level | setBuilderOptimizationLevel | the default level | the default level
+        BuilderFlag | VERSION_COMPATIBLE | kVERSION_COMPATIBLE | one plan for each release | one plan for each release
+    """,
+    ((10, 0), None): """
+        NetworkDefinitionCreationFlag | STRONGLY_TYPED | kSTRONGLY_TYPED | the EXPLICIT_BATCH flag | the kEXPLICIT_BATCH flag
+        context | | setOutputTensorAddress | | context->setTensorAddress(name, pointer)
+    """,
+    (None, (10, 0)): """
+        engine | num_bindings | getNbBindings | engine.num_io_tensors | engine->getNbIOTensors()
+        engine | get_binding_name | getBindingName | engine.get_tensor_name(index) | engine->getIOTensorName(index)
+        engine | get_binding_index | getBindingIndex | the tensor's name | the tensor's name
+        engine | get_binding_shape | getBindingDimensions | engine.get_tensor_shape(name) | engine->getTensorShape(name)
+        engine | get_binding_dtype | getBindingDataType | engine.get_tensor_dtype(name) | engine->getTensorDataType(name)
+        engine | get_binding_format | getBindingFormat | engine.get_tensor_format(name) | engine->getTensorFormat(name)
+        engine | get_location | getLocation | engine.get_tensor_location(name) | engine->getTensorLocation(name)
+        engine | is_shape_binding is_execution_binding | isShapeBinding isExecutionBinding | engine.is_shape_inference_io(name) | engine->isShapeInferenceIO(name)
+        engine | binding_is_input | bindingIsInput | engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT | engine->getTensorIOMode(name) == TensorIOMode::kINPUT
+        engine | get_profile_shape | getProfileDimensions | engine.get_tensor_profile_shape(name, profile) | engine->getProfileShape(name, profile, selector)
+        engine | max_batch_size | getMaxBatchSize | engine.get_tensor_profile_shape(name, profile)[2][0] | engine->getProfileShape(name, profile, OptProfileSelector::kMAX).d[0]
+        context | set_binding_shape | setBindingDimensions | context.set_input_shape(name, shape) | context->setInputShape(name, dims)
+        context | get_binding_shape | getBindingDimensions | context.get_tensor_shape(name) | context->getTensorShape(name)
+        context | set_shape_input | setInputShapeBinding | context.set_tensor_address(name, host_pointer) | context->setTensorAddress(name, hostPointer)
+        context | execute_async execute_async_v2 | enqueue enqueueV2 | context.set_tensor_address(name, pointer) for each tensor, then context.execute_async_v3(stream) | context->setTensorAddress(name, pointer) for each tensor, then context->enqueueV3(stream)
+        context | execute | execute | context.execute_v2(pointers) | context->executeV2(pointers)
+        context | active_optimization_profile= | setOptimizationProfile | context.set_optimization_profile_async(profile, stream) | context->setOptimizationProfileAsync(profile, stream)
+        builder | max_batch_size | setMaxBatchSize getMaxBatchSize | an optimization profile | an optimization profile
+        builder | build_engine | | builder.build_serialized_network(network, config) |
+        config | max_workspace_size | setMaxWorkspaceSize getMaxWorkspaceSize | config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, size) | config->setMemoryPoolLimit(MemoryPoolType::kWORKSPACE, size)
+        config | min_timing_iterations | setMinTimingIterations | config.avg_timing_iterations | config->setAvgTimingIterations(count)
+        network | add_convolution add_deconvolution add_pooling add_padding | addConvolution addDeconvolution addPooling addPadding | the method of the same name with _nd at its end | the method of the same name with Nd at its end
+        network | add_fully_connected | addFullyConnected | network.add_matrix_multiply(...) | network->addMatrixMultiply(...)
+        BuilderFlag | STRICT_TYPES | kSTRICT_TYPES | trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS | BuilderFlag::kPREFER_PRECISION_CONSTRAINTS
+        tensorrt | CaffeParser UffParser | | trt.OnnxParser |
+        tensorrt | ResizeMode | | trt.InterpolationMode |
+        any | | destroy | | delete, or a std::unique_ptr with the default deleter
+    """,
+    (None, (11, 0)): f"""
+        BuilderFlag | FP16 INT8 FP8 BF16 OBEY_PRECISION_CONSTRAINTS PREFER_PRECISION_CONSTRAINTS | kFP16 kINT8 kFP8 kBF16 kOBEY_PRECISION_CONSTRAINTS kPREFER_PRECISION_CONSTRAINTS | {_TYPED} | {_TYPED}
+        builder | platform_has_fast_fp16 platform_has_fast_int8 | platformHasFastFp16 platformHasFastInt8 | {_TYPED} | {_TYPED}
+        config | int8_calibrator set_calibration_profile | setInt8Calibrator setCalibrationProfile | a model quantised with Q/DQ nodes | a model quantised with Q/DQ nodes
+        tensorrt | IInt8Calibrator IInt8EntropyCalibrator IInt8EntropyCalibrator2 IInt8MinMaxCalibrator | | a model quantised with Q/DQ nodes |
+        NetworkDefinitionCreationFlag | EXPLICIT_BATCH | kEXPLICIT_BATCH | builder.create_network(0) | builder->createNetworkV2(0)
+        engine | has_implicit_batch_dimension | hasImplicitBatchDimension | False, as every engine has an explicit batch | false, as every engine has an explicit batch
+        engine | device_memory_size | | engine.device_memory_size_v2 |
+    """,
+}
+
+
+def _table() -> dict[tuple[str, str, str], Lifetime]:
+    table = {}
+    for (since, until), rows in _CHANGES.items():
+        for row in rows.strip().splitlines():
+            owner, python, cpp, *replacements = (cell.strip() for cell in row.split("|"))
+            for language, names, instead in zip(
+                ("python", "cpp"), (python, cpp), replacements, strict=True
+            ):
+                table |= {
+                    (language, owner, name): Lifetime(since, until, instead)
+                    for name in names.split()
+                }
+    return table
+
+
+# By language, owner and name. A name that ends in "=" stands for assigning to that attribute.
+LIFETIMES = _table()
+
+# Calling one of these tells what an object of unknown origin is.
+_TELLTALES = {
+    "engine": """create_execution_context createExecutionContext num_bindings getNbBindings num_io_tensors
+        getNbIOTensors binding_is_input bindingIsInput get_binding_dtype getBindingDataType get_binding_index
+        getBindingIndex get_binding_name getBindingName getIOTensorName get_tensor_mode getTensorIOMode
+        get_tensor_dtype getTensorDataType get_profile_shape getProfileDimensions get_tensor_profile_shape
+        getProfileShape create_execution_context_without_device_memory createExecutionContextWithoutDeviceMemory""",
+    "context": """set_binding_shape setBindingDimensions set_input_shape setInputShape set_tensor_address
+        setTensorAddress execute_v2 executeV2 execute_async execute_async_v2 enqueueV2 execute_async_v3 enqueueV3
+        set_optimization_profile_async setOptimizationProfileAsync active_optimization_profile
+        setOptimizationProfile getOptimizationProfile""",
+    "builder": """create_builder_config createBuilderConfig createNetworkV2 create_optimization_profile
+        createOptimizationProfile build_serialized_network buildSerializedNetwork build_cuda_engine buildCudaEngine
+        buildEngineWithConfig""",
+    "config": "add_optimization_profile addOptimizationProfile set_memory_pool_limit setMemoryPoolLimit",
+    "runtime": "deserialize_cuda_engine deserializeCudaEngine",
+}
+KIND_BY_MEMBER = {name: kind for kind, names in _TELLTALES.items() for name in names.split()}
+
+KIND_BY_TYPE = {
+    "ICudaEngine": "engine", "IExecutionContext": "context", "IBuilder": "builder", "Builder": "builder",
+    "IBuilderConfig": "config", "INetworkDefinition": "network", "IOptimizationProfile": "profile",
+    "IRuntime": "runtime", "Runtime": "runtime", "IParser": "parser", "OnnxParser": "parser",
+    "IHostMemory": "memory",
+}  # fmt: skip

@@ -1,0 +1,169 @@
+"""Operators on stand-in values, and how an engine's -1 travels through them."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .values import (
+    ELEMENT_SIZE,
+    UNKNOWN,
+    Item,
+    MaxBatch,
+    Negative,
+    Value,
+    collection,
+    constant,
+    derived,
+)
+
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod, ast.LShift: operator.lshift, ast.BitOr: operator.or_, ast.BitAnd: operator.and_,
+    ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le,
+    ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Is: operator.eq, ast.IsNot: operator.ne,
+    ast.In: lambda part, whole: part in whole, ast.NotIn: lambda part, whole: part not in whole,
+}  # fmt: skip
+_LARGEST = 1 << 62
+_MOST_REPEATS = 16
+
+
+def fold(op: ast.AST, left: Any, right: Any) -> Any:
+    """The result for two constants, or None. Nothing that could grow without bound is computed."""
+    numbers = isinstance(left, int) and isinstance(right, int)
+    if isinstance(op, ast.operator) and not (
+        numbers or (isinstance(op, ast.Add) and len(str(left)) < 200)
+    ):
+        return None
+    if numbers and (
+        max(abs(left), abs(right)) > _LARGEST or (isinstance(op, ast.LShift) and right > 62)
+    ):
+        return None
+    with contextlib.suppress(KeyError, TypeError, ValueError, ArithmeticError):
+        return _OPERATORS[type(op)](left, right)
+    return None
+
+
+def is_max_batch(value: Value) -> bool:
+    return any(isinstance(tag, MaxBatch) for tag in value.tags)
+
+
+def without_sign(value: Value, line: int) -> Value:
+    """`abs(value)`, or its negation."""
+    held = value.negative
+    repaired = held is None or (held.scaled and held.axes == 1)
+    return derived(
+        "abs",
+        value,
+        negative=None if repaired or not held else held._replace(sign_removed_line=line),
+        dtype=value.dtype,
+    )
+
+
+def _scaled(held: Negative, factor: Value, line: int, literal: bool) -> Negative | None:
+    if factor.integer is not None and factor.integer < 0:
+        held = held._replace(sign_removed_line=line)
+        factor = constant(-factor.integer)
+    # A small literal is an element's size, and a fixed axis is part of one sample.
+    of_one_sample = ELEMENT_SIZE in factor.tags or is_max_batch(factor) or factor.integer == 1
+    if not (of_one_sample or (literal and factor.integer in (2, 4)) or "fixed axis" in factor.tags):
+        held = held._replace(scaled=True)
+    return None if held.scaled and held.sign_removed_line and held.axes == 1 else held
+
+
+def multiply(left: Value, right: Value, line: int, literal: bool = False) -> Value:
+    """With `literal`, one of the factors is a number that was written in place."""
+    product = derived("*", left, right, dtype=left.dtype or right.dtype)
+    if left.negative and right.negative:
+        product.negative = left.negative._replace(axes=left.negative.axes + right.negative.axes)
+    elif held := left.negative or right.negative:
+        product.negative = _scaled(held, right if left.negative else left, line, literal)
+    elif left.is_null or right.is_null:
+        product.const = 0
+    elif (
+        left.known
+        and right.known
+        and (folded := fold(ast.Mult(), left.const, right.const)) is not None
+    ):
+        product.const = folded
+    return product
+
+
+def product_of(values: Iterable[Value], line: int) -> Value:
+    return functools.reduce(lambda left, right: multiply(left, right, line), values, constant(1))
+
+
+def _repeat(items: tuple[Item, ...], times: Value) -> Value:
+    if times.integer is not None and times.integer * len(items) <= _MOST_REPEATS:
+        return collection(items * times.integer)
+    return collection(
+        item._replace(spread="plain" if times.counts == "one profile" else "many") for item in items
+    )
+
+
+def binary(op: ast.operator, left: Value, right: Value, line: int, literal: bool) -> Value:
+    if isinstance(op, ast.Mult):
+        for sequence, times in ((left, right), (right, left)):
+            if sequence.items is not None:
+                return _repeat(sequence.items, times)
+        return multiply(left, right, line, literal)
+    if isinstance(op, ast.Add) and (left.items is not None or right.items is not None):
+        return collection(
+            item
+            for side in (left, right)
+            for item in (side.items if side.items is not None else [Item(side, spread="many")])
+        )
+    result = derived(type(op).__name__, left, right)
+    if isinstance(op, ast.FloorDiv | ast.Div):
+        if (left.counts, right.counts) == ("bindings", "profiles"):
+            result.counts = "one profile"
+        elif not right.negative:
+            result.negative = (
+                without_sign(left, line).negative if right.integer == -1 else left.negative
+            )
+    if left.known and right.known and not (left.negative or right.negative):
+        folded = fold(op, left.const, right.const)
+        result.const = UNKNOWN if folded is None else folded
+    elif isinstance(op, ast.Add | ast.Sub):
+        for index, offset in ((left, right), (right, left)):
+            result.plain |= index.plain and offset.integer in (0, 1) and not offset.tags
+            result.side = result.side or (index.side if offset.integer in (0, None) else None)
+    return result
+
+
+def _holds(op: ast.cmpop, left: Value, right: Value) -> bool | None:
+    if isinstance(op, ast.In | ast.NotIn) and right.items is not None:
+        members = [
+            item.key if right.kind == "dict" and item.key else item.value for item in right.items
+        ]
+        matches = [_holds(ast.Eq(), left, member) for member in members]
+        found = True if True in matches else None if None in matches or not matches else False
+        return found if found is None else found == isinstance(op, ast.In)
+    if (
+        left.side
+        and right.side
+        and left.side is not right.side
+        and isinstance(op, ast.Eq | ast.NotEq)
+    ):
+        return isinstance(op, ast.NotEq)
+    operands = [left.const, right.const]
+    for position, (size, bound) in enumerate(((left, right), (right, left))):
+        if not size.known and bound.integer in (0, -1):
+            held = size.negative
+            if held and held.axes % 2 and not held.sign_removed_line:
+                operands[position] = -2
+            elif "fixed axis" in size.tags and not held and size.recipe[1] == 0:
+                operands[position] = 1
+    if any(each is UNKNOWN for each in operands):
+        return None
+    outcome: bool | None = fold(op, *operands)
+    return outcome
+
+
+def compare(op: ast.cmpop, left: Value, right: Value) -> Value:
+    outcome = _holds(op, left, right)
+    return derived("compare", left, right, const=UNKNOWN if outcome is None else outcome)

@@ -1,0 +1,138 @@
+"""What a program was seen to do. Whether that is a fault depends on the engine and the release."""
+
+from __future__ import annotations
+
+import enum
+from typing import Literal, NamedTuple
+
+from .._result import Interface, Tensor
+from .api_names import LIFETIMES
+
+
+class Side(enum.Enum):
+    """Each input, or each output, as a loop over an engine's tensors visits them."""
+
+    INPUT = "input"
+    OUTPUT = "output"
+
+
+# A tensor's name, its binding index, a whole side, or None where the program does not tell.
+TensorRef = str | int | Side | None
+
+
+def tensors_of(reference: TensorRef, interface: Interface) -> tuple[Tensor, ...]:
+    """The tensors that `reference` can mean."""
+    if isinstance(reference, Side):
+        return interface.inputs if reference is Side.INPUT else interface.outputs
+    if isinstance(reference, int):
+        return (interface.tensors[reference % len(interface.tensors)],)
+    name = reference and reference.partition(" [profile")[0]
+    return tuple(t for t in interface.tensors if t.name == name) or interface.tensors
+
+
+class NegativeSize(NamedTuple):
+    """An engine's shape, read at `line`, sizes a buffer. `flipped` is a static size times -1."""
+
+    line: int
+    allocation_line: int
+    tensor: TensorRef
+    sign_removed_line: int | None = None
+    times_max_batch: bool = False
+    flipped: bool = False
+
+
+class UnsetShapes(NamedTuple):
+    """A context is used at `line` without its shapes. `other_line` depends on `kind`.
+
+    never: none was set. elsewhere: one was set on another context. early: a shape is read first,
+    and sizes a buffer. switched: a profile was selected after them. partly: `missing` have none.
+    """
+
+    kind: Literal["never", "elsewhere", "early", "switched", "partly"]
+    line: int
+    other_line: int | None = None
+    missing: tuple[str, ...] = ()
+
+
+class FirstProfileSlots(NamedTuple):
+    """Profile 0's slots are used under `profile`, which is None if it is chosen at run time."""
+
+    kind: Literal["index", "pointers"]
+    line: int
+    selection_line: int
+    profile: int | None
+    index: int | None = None
+
+
+class ProfileClash(NamedTuple):
+    """A context has no profile, or claims one that the context made at `holder_line` holds."""
+
+    kind: Literal["unselected", "shared"]
+    line: int
+    holder_line: int
+    use_line: int | None = None
+    profile: int | None = None
+
+
+class BareBuild(NamedTuple):
+    """A build with no usable profile. `dynamic_line` shows that the network needs one."""
+
+    kind: Literal["none", "max-batch", "not-added", "other-config", "no-config", "no-shapes"]
+    line: int
+    other_line: int | None = None
+    dynamic_line: int | None = None
+
+
+class ImplicitBatch(NamedTuple):
+    """A use of the implicit-batch API. `explicit` is set if the file itself shows that it is wrong."""
+
+    kind: Literal["run", "max-batch", "network"]
+    line: int
+    name: str
+    explicit: bool = False
+
+
+class UnsetAddresses(NamedTuple):
+    """A run by name with no address for `missing`, or for anything if that is empty."""
+
+    line: int
+    missing: tuple[str, ...] = ()
+
+
+class TypedBuffer(NamedTuple):
+    """A buffer whose type is written out at `line`. With `by_size`, only its size was written."""
+
+    line: int
+    bound_line: int
+    tensor: TensorRef
+    dtype: str
+    by_size: bool
+
+
+class ApiUse(NamedTuple):
+    """An unguarded use of a name that exists from `since` and before `until`."""
+
+    line: int
+    name: str
+    since: tuple[int, int] | None
+    until: tuple[int, int] | None
+    instead: str
+
+    @classmethod
+    def of_name(cls, name: str) -> ApiUse | None:
+        """What is known of a name that an error message gives."""
+        found = [lifetime for (_, _, known), lifetime in LIFETIMES.items() if known == name]
+        return cls(0, name, *max(found, key=lambda each: each.until or (0, 0))) if found else None
+
+
+Fact = (
+    NegativeSize
+    | UnsetShapes
+    | FirstProfileSlots
+    | ProfileClash
+    | BareBuild
+    | ImplicitBatch
+    | UnsetAddresses
+    | TypedBuffer
+    | ApiUse
+)
