@@ -1,0 +1,1 @@
+"""The report formats. Each module has `render(result) -> str`."""

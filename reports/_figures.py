@@ -1,0 +1,150 @@
+"""The geometry of the HTML report's drawings. The template turns it into SVG."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Drawing, Run
+
+_BOX_WIDTH, _BOX_HEIGHT, _ROW, _MARGIN = 190, 38, 92, 8
+_CHARACTER = 6.7
+_NAME_LENGTH = 27
+_PLOT_LEFT, _PLOT_TOP, _PLOT_HEIGHT = 52, 12, 150
+_DECADES = (-4, 2)
+_MOST_POINTS = 600
+
+
+class Box(NamedTuple):
+    """A node, or with no `operator`, a tensor that comes from outside the drawing."""
+
+    x: float
+    y: float
+    name: str
+    operator: str
+    culprit: bool
+    width: int = _BOX_WIDTH
+    height: int = _BOX_HEIGHT
+
+
+class Arrow(NamedTuple):
+    path: str
+    x: float
+    y: float
+    labels: tuple[str, ...]
+
+
+class Graph(NamedTuple):
+    width: float
+    height: float
+    boxes: list[Box]
+    arrows: list[Arrow]
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _NAME_LENGTH else "\u2026" + name[1 - _NAME_LENGTH :]
+
+
+def graph(drawing: Drawing) -> Graph:
+    names, operators = list(drawing.names), list(drawing.operators)
+    rows = [1] * len(names)
+    for edge in sorted(drawing.edges, key=lambda each: each.target or 0):
+        if edge.source is not None and edge.target is not None:
+            rows[edge.target] = max(rows[edge.target], rows[edge.source] + 1)
+    links = []
+    for edge in drawing.edges:
+        source, target = edge.source, edge.target
+        if source is None or target is None:
+            rows.append(rows[target] - 1 if target is not None else rows[source or 0] + 1)
+            names.append(edge.tensor)
+            operators.append("")
+        ends = [len(names) - 1 if end is None else end for end in (source, target)]
+        links.append((*ends, edge.labels if len(set(edge.labels)) > 1 else edge.labels[:1]))
+    longest = max((len(label) for *_, labels in links for label in labels), default=0)
+    column = max(_BOX_WIDTH + 16, longest * _CHARACTER + 24)
+    boxes = [
+        Box(
+            _MARGIN + rows[:index].count(row) * column,
+            _MARGIN + (row - min(rows)) * _ROW,
+            _shortened(name),
+            operator,
+            index == drawing.culprit,
+        )
+        for index, (row, name, operator) in enumerate(zip(rows, names, operators, strict=True))
+    ]
+    arrows, labelled = [], set()
+    for source, target, labels in links:
+        start, end = boxes[source], boxes[target]
+        x1, y1, y2 = start.x + 24, start.y + _BOX_HEIGHT, end.y
+        x2 = end.x + (24 if start.x <= end.x else _BOX_WIDTH - 24)
+        # An arrow that skips a row goes round the boxes in between.
+        bow = -40 if y2 - y1 > _ROW and x1 == x2 else 0
+        path = f"M{x1:.0f} {y1} C{x1 + bow:.0f} {y1 + 52 if not bow else y1} {x2 + bow:.0f} {y2 - 16} {x2:.0f} {y2}"
+        arrows.append(Arrow(path, x1 + 8, y1 + 15, () if source in labelled else labels))
+        labelled.add(source)
+    return Graph(
+        max(box.x for box in boxes) + column + 16,
+        max(box.y for box in boxes) + _BOX_HEIGHT + _MARGIN,
+        boxes,
+        arrows,
+    )
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    wrong: bool
+    title: str
+
+
+class Plot(NamedTuple):
+    """Each row's error as a multiple of its tolerance, on a logarithmic scale."""
+
+    width: float
+    height: float
+    left: float
+    points: list[Point]
+    columns: list[tuple[float, str, str]]
+    levels: list[tuple[float, str]]
+    limit: float
+
+
+def _height(excess: float) -> float:
+    low, high = _DECADES
+    decade = min(max(math.log10(excess) if excess > 0 else low, low), high)
+    return round(_PLOT_TOP + _PLOT_HEIGHT * (high - decade) / (high - low), 1)
+
+
+def plot(runs: tuple[Run, ...]) -> Plot | None:
+    compared = [run for run in runs if any(output.rows for output in run.outputs)]
+    if not compared:
+        return None
+    step, points, columns = 84, [], []
+    for index, run in enumerate(compared):
+        middle = _PLOT_LEFT + step * (index + 0.5)
+        columns.append((middle, run.label, f"profile {run.profile}"))
+        rows = sorted(
+            ((row, output) for output in run.outputs for row in output.rows),
+            key=lambda each: -each[0].excess,
+        )
+        last = max(row.row for row, _ in rows)
+        for row, output in rows[: max(_MOST_POINTS // len(compared), 1)]:
+            offset = (row.row / last - 0.5) * min(step - 24, 12 * last) if last else 0
+            title = f"{output.name}, row {row.row}: {row.excess:.3g} times the tolerance"
+            points.append(
+                Point(round(middle + offset, 1), _height(row.excess), row.excess > 1, title)
+            )
+    levels = [
+        (_height(10.0**decade), f"{10.0**decade:g}")
+        for decade in range(_DECADES[0], _DECADES[1] + 1)
+    ]
+    return Plot(
+        _PLOT_LEFT + step * len(compared) + 70,
+        _PLOT_TOP + _PLOT_HEIGHT + 40,
+        _PLOT_LEFT,
+        points,
+        columns,
+        levels,
+        _height(1),
+    )

@@ -1,0 +1,41 @@
+"""Annotations for GitHub Actions, as workflow commands."""
+
+from __future__ import annotations
+
+from trtdoctor import Finding, Result
+
+from ._common import details_text, reach, tally, visible
+
+
+def _data(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+
+def _annotation(finding: Finding) -> str:
+    level = "notice" if finding.severity == "info" or finding.in_baseline else finding.severity
+    first = next(iter(finding.locations), None)
+    properties = {
+        "title": f"trtdoctor {finding.check}",
+        "file": first and first.file,
+        "line": first and first.line,
+    }
+    written = ",".join(
+        f"{name}={_data(visible(str(value))).replace(':', '%3A').replace(',', '%2C')}"
+        for name, value in properties.items()
+        if value
+    )
+    return f"::{level} {written}::" + _data(f"{visible(finding.message)}\n{details_text(finding)}")
+
+
+def render(result: Result) -> str:
+    # GitHub shows only ten annotations of each level, so notes for callers are left to the report.
+    lines = [
+        _annotation(each)
+        for each in result.findings
+        if each.severity != "info" or result.gates(each)
+    ]
+    lines += [
+        f"::error title=trtdoctor is incomplete::{_data(visible(reason))}"
+        for reason in result.incomplete
+    ]
+    return "\n".join([*lines, f"{result.verdict.upper()}: {tally(result)}; {reach(result)}", ""])

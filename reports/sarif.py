@@ -1,0 +1,97 @@
+"""SARIF 2.1.0, for code scanning."""
+
+from __future__ import annotations
+
+import json
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
+from urllib.parse import quote
+
+from trtdoctor import Finding, Location, Result
+
+from ._common import details_text, place, visible
+
+_LEVELS = {"error": "error", "warning": "warning", "info": "note"}
+
+
+def _message(text: str) -> dict[str, str]:
+    # Square brackets would otherwise make a link.
+    return {"text": text.replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")}
+
+
+def _uri(file: str) -> str:
+    absolute = next(
+        (path for path in (PureWindowsPath(file), PurePosixPath(file)) if path.is_absolute()), None
+    )
+    return f"file:///{quote(absolute.as_posix().lstrip('/'), ':/')}" if absolute else quote(file)
+
+
+def _location(location: Location) -> dict[str, Any]:
+    entry: dict[str, Any] = {"message": _message(visible(place(location)))}
+    if location.file:
+        entry["physicalLocation"] = {
+            "artifactLocation": {"uri": _uri(visible(location.file))},
+            "region": {"startLine": location.line or 1},
+        }
+    if name := location.node or location.tensor:
+        entry["logicalLocations"] = [{"name": name, "kind": "node" if location.node else "tensor"}]
+    return entry
+
+
+def _result(finding: Finding) -> dict[str, Any]:
+    return {
+        "ruleId": finding.check,
+        "level": _LEVELS[finding.severity],
+        "message": _message(f"{visible(finding.message)}\n{details_text(finding)}"),
+        "locations": list(map(_location, finding.locations[:1])),
+        "relatedLocations": [
+            {"id": index, **_location(each)} for index, each in enumerate(finding.locations[1:])
+        ],
+        "partialFingerprints": {"trtdoctor/v1": finding.fingerprint},
+        **({"baselineState": "unchanged"} if finding.in_baseline else {}),
+    }
+
+
+def _rule(check: str, explanation: str) -> dict[str, Any]:
+    return {
+        "id": check,
+        "shortDescription": {"text": explanation.partition("\n")[0]},
+        "help": {"text": explanation, "markdown": explanation},
+    }
+
+
+def render(result: Result) -> str:
+    rules = [
+        _rule(check, result.explanations.get(check, check))
+        for check in dict.fromkeys(each.check for each in result.findings)
+    ]
+    notes = [
+        {"level": "error", "message": _message(visible(reason))} for reason in result.incomplete
+    ]
+    notes += [
+        {"level": "note", "message": _message(visible(f"{run.check} was skipped: {run.reason}"))}
+        for run in result.checks
+        if run.outcome == "skipped"
+    ]
+    run = {
+        "tool": {"driver": {"name": "trtdoctor", "version": result.tool_version, "rules": rules}},
+        "invocations": [
+            {
+                "executionSuccessful": not result.incomplete,
+                "exitCode": result.exit_code,
+                "toolExecutionNotifications": notes,
+            }
+        ],
+        "results": list(map(_result, result.findings)),
+    }
+    return (
+        json.dumps(
+            {
+                "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+                "version": "2.1.0",
+                "runs": [run],
+            },
+            indent=1,
+        )
+        + "\n"
+    )
