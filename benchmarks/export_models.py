@@ -1,7 +1,7 @@
 """Download and export the real models that the other benchmarks use.
 
-    pip install torch transformers onnxscript onnxslim
-    python benchmarks/export_models.py MODELS_DIR
+pip install torch transformers onnxscript onnxslim
+python benchmarks/export_models.py MODELS_DIR
 """
 
 import shutil

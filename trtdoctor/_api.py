@@ -19,12 +19,18 @@ if TYPE_CHECKING:
 
 
 def make_job(
-    paths: Sequence[Path], options: Mapping[str, Any], config: Config, command: str, progress: Callable[[str], None]
+    paths: Sequence[Path],
+    options: Mapping[str, Any],
+    config: Config,
+    command: str,
+    progress: Callable[[str], None],
 ) -> Job:
     overrides = read_options(options)
     paths = paths or config.default_paths()
     if not paths:
-        raise UsageError("nothing to check: name a model, an engine, source code or a log, or set paths in trtdoctor.toml")
+        raise UsageError(
+            "nothing to check: name a model, an engine, source code or a log, or set paths in trtdoctor.toml"
+        )
     inputs = sort_inputs(paths)
     for index, (model, plan) in enumerate(inputs.deployments):
         if model and not plan and (plan := config.engine_for(model)):
@@ -32,7 +38,14 @@ def make_job(
                 raise UsageError(f"no such file: {plan}")
             inputs.deployments[index] = (model, plan)
     settings = config.settings(overrides)
-    return Job(inputs, settings, lambda path: config.settings(overrides, path), command, progress, config.check_ids())
+    return Job(
+        inputs,
+        settings,
+        lambda path: config.settings(overrides, path),
+        command,
+        progress,
+        config.check_ids(),
+    )
 
 
 def check(

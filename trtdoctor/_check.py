@@ -103,7 +103,7 @@ class Check:
         """A finding of this check.
 
         It becomes a symptom of another finding in the same file if that one's check is in
-        `caused_by`.
+        `caused_by`, where "*" stands for any check.
         """
         if (severity or self.severity) not in SEVERITIES:
             raise ValueError(f"a severity is one of {', '.join(SEVERITIES)}")

@@ -40,7 +40,9 @@ class Config(NamedTuple):
 
     def _tables_for(self, path: Path) -> list[tuple[str, Path | None, Mapping[str, Any]]]:
         wanted = os.path.abspath(path)
-        return [table for table in self.models if wanted in map(os.path.abspath, self._expand(table[0]))]
+        return [
+            table for table in self.models if wanted in map(os.path.abspath, self._expand(table[0]))
+        ]
 
     def engine_for(self, model: Path) -> Path | None:
         return next((engine for _, engine, _ in self._tables_for(model) if engine), None)
@@ -55,7 +57,12 @@ class Config(NamedTuple):
 
     def check_ids(self) -> list[str]:
         layers = [self.fields, *(fields for _, _, fields in self.models)]
-        return [check for layer in layers for key in ("select", "ignore") for check in layer.get(key, ())]
+        return [
+            check
+            for layer in layers
+            for key in ("select", "ignore")
+            for check in layer.get(key, ())
+        ]
 
 
 def _parse(path: Path) -> dict[str, Any] | None:
@@ -78,10 +85,14 @@ def _parse(path: Path) -> dict[str, Any] | None:
 
 def _fields(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     if "check-files" in table or "check_files" in table:
-        raise UsageError("check files run code, so they are named on the command line: --check-file")
+        raise UsageError(
+            "check files run code, so they are named on the command line: --check-file"
+        )
     for key in filter(table.__contains__, _PATH_KEYS):
         value = table[key]
-        table[key] = [folder / str(v) for v in value] if isinstance(value, list) else folder / str(value)
+        table[key] = (
+            [folder / str(v) for v in value] if isinstance(value, list) else folder / str(value)
+        )
     return read_options(table)
 
 
@@ -91,14 +102,20 @@ def _model_table(table: object, folder: Path) -> tuple[str, Path | None, dict[st
     pattern, engine = table.pop("path"), table.pop("engine", None)
     fields = _fields(table, folder)
     for key in filter(fields.__contains__, _WHOLE_RUN_KEYS):
-        raise UsageError(f"{key.replace('_', '-')} applies to the whole run: move it to the top level")
+        raise UsageError(
+            f"{key.replace('_', '-')} applies to the whole run: move it to the top level"
+        )
     return pattern, engine and folder / str(engine), fields
 
 
 def load_config(explicit: Path | None = None) -> Config:
     """Reads `explicit`, or else the nearest configuration at or above the working folder."""
     here = Path.cwd()
-    nearby = (folder / name for folder in (here, *here.parents) for name in ("trtdoctor.toml", "pyproject.toml"))
+    nearby = (
+        folder / name
+        for folder in (here, *here.parents)
+        for name in ("trtdoctor.toml", "pyproject.toml")
+    )
     for path in [explicit] if explicit else filter(os.path.isfile, nearby):
         table = _parse(path)
         if table is None:

@@ -50,7 +50,9 @@ class Examination:
                 self._call(check, functools.partial(handler, evidence))
 
     def skip(self, kind: str, reason: str) -> None:
-        self._runs += [CheckRun(c.id, "skipped", reason) for c in self.checks if kind in c._handlers]
+        self._runs += [
+            CheckRun(c.id, "skipped", reason) for c in self.checks if kind in c._handlers
+        ]
 
     def show_messages(self, log: Log) -> None:
         """Offers each message to the signatures that match it. The log keeps those that none took."""
@@ -68,7 +70,11 @@ class Examination:
         self._runs += [CheckRun(check.id, "passed") for check in self.checks if check._signatures]
 
     def finish(self, subject: Subject) -> tuple[Subject, list[Finding]]:
-        failed = [CheckRun(each.check, "failed") for each in self.findings if each.severity != "info"]
+        failed = [
+            CheckRun(each.check, "failed") for each in self.findings if each.severity != "info"
+        ]
         runs = [run for run in combine_runs(self._runs + failed) if run.check not in self._ignored]
-        findings = [each for each in fold_symptoms(self.findings) if each.check not in self._ignored]
+        findings = [
+            each for each in fold_symptoms(self.findings) if each.check not in self._ignored
+        ]
         return replace(subject, checks=tuple(runs)), fingerprinted(findings, subject.file)

@@ -87,7 +87,9 @@ def impostor(head: bytes) -> tuple[str, str] | None:
         return "an HTML page", "Download the raw file, not the page that shows it."
     if head.startswith(b"PK\x03\x04") or (head[0] == 0x80 and head[1:2] in b"\x02\x03\x04\x05"):
         return (
-            "a PyTorch checkpoint or other pickle" if head[0] == 0x80 or b".pkl" in head else "a zip archive",
+            "a PyTorch checkpoint or other pickle"
+            if head[0] == 0x80 or b".pkl" in head
+            else "a zip archive",
             "Export a PyTorch model with torch.onnx.export. For a torch2trt checkpoint, save "
             "`model.engine.serialize()` to a file of its own.",
         )

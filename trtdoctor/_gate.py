@@ -25,13 +25,21 @@ def fold_symptoms(findings: Sequence[Finding]) -> list[Finding]:
     # Backwards, so that of two findings that could explain each other the first one stays.
     for index in reversed(range(len(findings))):
         symptom = kept[index]
-        causes = [
-            position
-            for position, cause in kept.items()
-            if position != index and cause.check in symptom.caused_by and _rank(cause) <= _rank(symptom)
-        ] if symptom.caused_by else []
+        causes = (
+            [
+                position
+                for position, cause in kept.items()
+                if position != index
+                and not {cause.check, "*"}.isdisjoint(symptom.caused_by)
+                and _rank(cause) <= _rank(symptom)
+            ]
+            if symptom.caused_by
+            else []
+        )
         if causes:
-            best = min(causes, key=lambda position: (kept[position].check != symptom.check, position))
+            best = min(
+                causes, key=lambda position: (kept[position].check != symptom.check, position)
+            )
             cause, (first, *rest) = kept[best], symptom.locations or (Location("symptom"),)
             moved = [replace(first, role="symptom", note=symptom.message)]
             moved += [place for place in rest if place.role == "symptom" and place.line]
@@ -56,7 +64,9 @@ def fingerprinted(findings: Iterable[Finding], subject: str) -> list[Finding]:
     return marked
 
 
-def combine_runs(runs: Iterable[CheckRun], order: Sequence[Outcome] = _WITHIN_A_FILE) -> tuple[CheckRun, ...]:
+def combine_runs(
+    runs: Iterable[CheckRun], order: Sequence[Outcome] = _WITHIN_A_FILE
+) -> tuple[CheckRun, ...]:
     """One entry for each check."""
     groups: dict[str, list[CheckRun]] = {}
     for run in runs:
@@ -64,7 +74,9 @@ def combine_runs(runs: Iterable[CheckRun], order: Sequence[Outcome] = _WITHIN_A_
     combined = []
     for check, group in groups.items():
         outcome = min((run.outcome for run in group), key=order.index)
-        reasons = list(dict.fromkeys(run.reason for run in group if run.outcome == outcome and run.reason))
+        reasons = list(
+            dict.fromkeys(run.reason for run in group if run.outcome == outcome and run.reason)
+        )
         shown = reasons[: 1 if order is _WITHIN_A_FILE else 5]
         combined.append(CheckRun(check, outcome, "; ".join(shown)))
     return tuple(combined)
@@ -91,7 +103,10 @@ def _missing_stages(result: Result) -> list[str]:
         for stage in subject.stages
         if stage.stage in result.require and not stage.ran
     ]
-    unstaged = [f"the required stage {stage} did not run: no model or engine was given" for stage in result.require]
+    unstaged = [
+        f"the required stage {stage} did not run: no model or engine was given"
+        for stage in result.require
+    ]
     return missing if staged else unstaged
 
 
@@ -121,7 +136,9 @@ def _merge_subject(first: Subject, second: Subject) -> Subject:
     return replace(
         fuller,
         hashes=first.hashes | second.hashes,
-        stages=tuple(stage if stage.ran else others.get(stage.stage, stage) for stage in first.stages),
+        stages=tuple(
+            stage if stage.ran else others.get(stage.stage, stage) for stage in first.stages
+        ),
         checks=combine_runs(first.checks + second.checks),
         assumptions=tuple(dict.fromkeys(first.assumptions + second.assumptions)),
         reference_runs=first.reference_runs or second.reference_runs,

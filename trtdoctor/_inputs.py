@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 STDIN = Path("-")
 PYTHON_SUFFIXES = frozenset({".py", ".pyw"})
-CPP_SUFFIXES = frozenset({".cpp", ".cc", ".cxx", ".c++", ".cu", ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".c"})
+CPP_SUFFIXES = frozenset(
+    {".cpp", ".cc", ".cxx", ".c++", ".cu", ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".c"}
+)
 _PLAN_SUFFIXES = frozenset({".engine", ".plan", ".trt", ".trtmodel"})
 _CHECKPOINT_SUFFIXES = frozenset({".pt", ".pth", ".ckpt", ".safetensors", ".pb"})
 _NEVER_WALKED = frozenset({".git", ".hg", "node_modules", "__pycache__", "site-packages"})
@@ -49,7 +51,9 @@ def kind_of(path: Path) -> str:
         return kind
     if re.match(rb"(?s)..\x00\x00\{\"", head):
         return "plan"
-    is_binary_model = re.match(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]|PK\x03\x04|\x80[\x02-\x05]", head)
+    is_binary_model = re.match(
+        rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]|PK\x03\x04|\x80[\x02-\x05]", head
+    )
     return "model" if is_binary_model or path.suffix.lower() in _CHECKPOINT_SUFFIXES else "log"
 
 
@@ -75,7 +79,9 @@ def walk(root: Path) -> Iterator[Path]:
     """The models, plans and source files below `root` that git does not ignore."""
     top = Path(os.path.abspath(root))
     repository = next((folder for folder in (top, *top.parents) if (folder / ".git").exists()), top)
-    above = [rule for f in reversed(top.parents) if f.is_relative_to(repository) for rule in _rules_of(f)]
+    above = [
+        rule for f in reversed(top.parents) if f.is_relative_to(repository) for rule in _rules_of(f)
+    ]
     # A folder that was named is walked even if it is ignored itself.
     pending = [(top, [] if above and _ignored(top, above, True) else above)]
     while pending:
@@ -88,14 +94,20 @@ def walk(root: Path) -> Iterator[Path]:
         folders = []
         for entry in entries:
             if entry.is_dir():
-                skipped = entry.is_symlink() or entry.name in _NEVER_WALKED or (entry / "pyvenv.cfg").exists()
+                skipped = (
+                    entry.is_symlink()
+                    or entry.name in _NEVER_WALKED
+                    or (entry / "pyvenv.cfg").exists()
+                )
                 folders += [] if skipped or _ignored(entry, rules, True) else [entry]
             elif _by_suffix(entry) and entry.is_file() and not _ignored(entry, rules, False):
                 yield root / entry.relative_to(top)
         pending += [(each, rules) for each in reversed(folders)]
 
 
-def _pair(models: list[Path], plans: list[Path], named: bool) -> list[tuple[Path | None, Path | None]]:
+def _pair(
+    models: list[Path], plans: list[Path], named: bool
+) -> list[tuple[Path | None, Path | None]]:
     """A plan goes with the model of the same name, or with the only model that was named."""
     pairs: list[tuple[Path | None, Path | None]] = []
     for plan in plans:

@@ -45,7 +45,9 @@ def _range_problem(index: int, tensor: Tensor, shapes: Range) -> ProfileProblem 
             return ProfileProblem("size", index, name, detail)
         for axis, (fixed, size) in enumerate(zip(declared or (), shape, strict=False)):
             if isinstance(fixed, int) and fixed != size:
-                detail = f'axis {axis} of "{name}" is fixed at {fixed}, but {corner} asks for {size}'
+                detail = (
+                    f'axis {axis} of "{name}" is fixed at {fixed}, but {corner} asks for {size}'
+                )
                 is_batch = axis == 0 and tensor.batch_axis is None
                 return ProfileProblem("batch" if is_batch else "static", index, name, detail)
     if not shapes.admits(shapes.opt):

@@ -56,7 +56,11 @@ class Runner:
         self._releases: list[Release] = []
 
     def _examination(self, settings: Settings) -> Examination:
-        checks = [c for c in self._registry.checks.values() if not settings.select or c.id in settings.select]
+        checks = [
+            c
+            for c in self._registry.checks.values()
+            if not settings.select or c.id in settings.select
+        ]
         return Examination(checks, settings.ignore)
 
     def _record(self, examination: Examination, subject: Subject) -> None:
@@ -89,7 +93,9 @@ class Runner:
 
         with contextlib.suppress(Skip, Interrupted, RuntimeError):
             lines = engine.load.log
-            examination.show_messages(Log._of_lines(engine.file, lines, examination.checks, engine.backend.release))
+            examination.show_messages(
+                Log._of_lines(engine.file, lines, examination.checks, engine.backend.release)
+            )
 
     @property
     def _interface(self) -> Interface | None:
@@ -97,7 +103,11 @@ class Runner:
         kinds = {bool(interface.dynamic_inputs) for interface in self._interfaces}
         if len(kinds) != 1:
             return None
-        return self._interfaces[0] if len(set(map(repr, self._interfaces))) == 1 or kinds == {False} else None
+        return (
+            self._interfaces[0]
+            if len(set(map(repr, self._interfaces))) == 1 or kinds == {False}
+            else None
+        )
 
     def _target(self, settings: Settings) -> Release | None:
         return settings.target or next(iter(self._releases), None) or self._machine.installed
@@ -121,9 +131,16 @@ class Runner:
                 continue
             examination.show("program", program)
             examination.findings = program._unsilenced(examination.findings)
-            self._record(examination, replace(subject, hashes={subject.file: sha256(path)}, assumptions=program.notes))
+            self._record(
+                examination,
+                replace(subject, hashes={subject.file: sha256(path)}, assumptions=program.notes),
+            )
         if unrelated:
-            name = display_path(paths[0]) if len(paths) == 1 else f"{unrelated} source file{'s' * (unrelated > 1)}"
+            name = (
+                display_path(paths[0])
+                if len(paths) == 1
+                else f"{unrelated} source file{'s' * (unrelated > 1)}"
+            )
             self._subjects.append(Subject(name, "other source", assumptions=("no TensorRT calls",)))
 
     def _log(self, path: Path) -> None:
@@ -178,7 +195,9 @@ class Runner:
             checks=() if self._machine_only else tuple(map(self._never_ran, checks.values())),
             subjects=tuple(self._subjects),
             environments=(self._machine.environment,),
-            explanations={f.check: checks[f.check].explanation for f in self._findings if f.check in checks},
+            explanations={
+                f.check: checks[f.check].explanation for f in self._findings if f.check in checks
+            },
             incomplete=self._registry.failures,
             commands=(job.command,),
             seed=settings.seed,

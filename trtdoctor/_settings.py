@@ -170,7 +170,9 @@ def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in given.items():
         name = key.replace("_", "-")
         if key not in _READERS:
-            known = [each.replace("_", "-") for each in (*Options.__annotations__, "paths", "models")]
+            known = [
+                each.replace("_", "-") for each in (*Options.__annotations__, "paths", "models")
+            ]
             raise UsageError(f'unknown setting "{name}". {suggest(name, known)}')
         try:
             fields[key] = _READERS[key](value)

@@ -56,7 +56,9 @@ class _Child:
         self.replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
         self.requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self.last_words: collections.deque[str] = collections.deque(maxlen=3)
-        self._listener = threading.Thread(target=self._listen, args=[self.process.stderr], daemon=True)
+        self._listener = threading.Thread(
+            target=self._listen, args=[self.process.stderr], daemon=True
+        )
         self._listener.start()
         threading.Thread(target=self._read, args=[self.process.stdout], daemon=True).start()
         threading.Thread(target=self._write, args=[self.process.stdin], daemon=True).start()
@@ -108,7 +110,9 @@ class Worker:
             self._child.requests.put(pickle.dumps(self._arguments))
         return self._child
 
-    def submit(self, method: str, *arguments: object, doing: str, limit: float) -> Callable[[], Any]:
+    def submit(
+        self, method: str, *arguments: object, doing: str, limit: float
+    ) -> Callable[[], Any]:
         """Starts a call, and returns a function that waits for its value."""
         child = self.start()
         child.requests.put(pickle.dumps((method, arguments)))

@@ -34,12 +34,18 @@ class _Group(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:
-            internal = "" if isinstance(error, Interrupted) else f"internal error, {type(error).__name__}: "
+            internal = (
+                ""
+                if isinstance(error, Interrupted)
+                else f"internal error, {type(error).__name__}: "
+            )
             say(f"error: {internal}{error}")
             ctx.exit(3)
 
 
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(__version__, prog_name="trtdoctor")
 def cli() -> None:
     """Finds dynamic-batch faults in ONNX models, TensorRT engines, inference code and logs.

@@ -11,28 +11,56 @@ import click
 from .output import FILE, Outputs, output_options, say, with_options
 from .shape_flags import ShapeCommand, given, shape_options
 
-target_option = click.option("--target", metavar="RELEASE", help="The TensorRT to be deployed: 8.5, 10.3, rtx. Default: the engine's, else the installed one.")
-check_file_option = click.option("--check-file", "check_files", multiple=True, metavar="FILE", help="A Python file with checks of your own. It is executed.")
+target_option = click.option(
+    "--target",
+    metavar="RELEASE",
+    help="The TensorRT to be deployed: 8.5, 10.3, rtx. Default: the engine's, else the installed one.",
+)
+check_file_option = click.option(
+    "--check-file",
+    "check_files",
+    multiple=True,
+    metavar="FILE",
+    help="A Python file with checks of your own. It is executed.",
+)
 data_options = with_options(
     click.option("--inputs", metavar="FILE", help="Real input data: .npz, or Polygraphy's JSON."),
     click.option("--seed", metavar="N", help="Seed of the generated data. Default: 0."),
 )
 backend_options = with_options(
     click.option("--backend", metavar="NAME", help="auto (the default), tensorrt, rtx or none."),
-    click.option("--plugins", multiple=True, metavar="LIB", help="A TensorRT plugin library to load."),
-    click.option("--timeout", metavar="SECONDS", help="The limit for each step of onnxruntime or TensorRT."),
+    click.option(
+        "--plugins", multiple=True, metavar="LIB", help="A TensorRT plugin library to load."
+    ),
+    click.option(
+        "--timeout", metavar="SECONDS", help="The limit for each step of onnxruntime or TensorRT."
+    ),
 )
-host_code_option = click.option("--allow-host-code", is_flag=True, default=None, help="Load plans that carry host code. Only for plans that you trust.")
+host_code_option = click.option(
+    "--allow-host-code",
+    is_flag=True,
+    default=None,
+    help="Load plans that carry host code. Only for plans that you trust.",
+)
 _gate_options = with_options(
     click.option("--fail-on", metavar="LEVEL", help="error (the default), warning, info or never."),
-    click.option("--baseline", metavar="FILE", help="An earlier JSON result: only new findings fail."),
-    click.option("--require", multiple=True, metavar="STAGE", help="Exit 3 unless this ran: reference, build, engine-run."),
+    click.option(
+        "--baseline", metavar="FILE", help="An earlier JSON result: only new findings fail."
+    ),
+    click.option(
+        "--require",
+        multiple=True,
+        metavar="STAGE",
+        help="Exit 3 unless this ran: reference, build, engine-run.",
+    ),
 )
 
 
 @click.command(cls=ShapeCommand, short_help="Diagnose models, engines, source code and logs.")
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path, allow_dash=True, readable=False))
-@click.option("--batch-sizes", metavar="N,N", help="Default: 1 to 4, and each profile's min, opt and max.")
+@click.option(
+    "--batch-sizes", metavar="N,N", help="Default: 1 to 4, and each profile's min, opt and max."
+)
 @shape_options
 @data_options
 @click.option("--fp16", is_flag=True, default=None, help="The engine is meant for FP16.")
@@ -40,8 +68,12 @@ _gate_options = with_options(
 @click.option("--rtol", metavar="X", help="Tolerance relative to the size of the row.")
 @target_option
 @backend_options
-@click.option("--cache/--no-cache", default=None, help="Use or bypass the engine and timing caches.")
-@click.option("--library-tactics", is_flag=True, default=None, help="Build with cuDNN and cuBLAS tactics.")
+@click.option(
+    "--cache/--no-cache", default=None, help="Use or bypass the engine and timing caches."
+)
+@click.option(
+    "--library-tactics", is_flag=True, default=None, help="Build with cuDNN and cuBLAS tactics."
+)
 @host_code_option
 @output_options
 @click.option("--select", multiple=True, metavar="IDS", help="Run only these checks.")
@@ -50,7 +82,9 @@ _gate_options = with_options(
 @check_file_option
 @click.option("--config", type=FILE, help="Default: the nearest trtdoctor.toml or pyproject.toml.")
 @click.pass_context
-def check(ctx: click.Context, /, paths: tuple[Path, ...], config: Path | None, **options: Any) -> None:
+def check(
+    ctx: click.Context, /, paths: tuple[Path, ...], config: Path | None, **options: Any
+) -> None:
     """Diagnoses PATHS: models, engines, source files or folders, and logs, in any mix.
 
     A dash reads a log or a ticket from standard input. With no PATHS, the configured ones are checked.
@@ -63,7 +97,16 @@ def check(ctx: click.Context, /, paths: tuple[Path, ...], config: Path | None, *
     command = shlex.join(["trtdoctor", "check", *ctx.meta["arguments"]])
     job = make_job(paths, given(options), load_config(config), command, say)
     deployed = (path for pair in job.inputs.deployments for path in pair)
-    outputs.protect([*deployed, *job.inputs.sources, *job.inputs.logs, job.settings.inputs, config, *job.settings.check_files])
+    outputs.protect(
+        [
+            *deployed,
+            *job.inputs.sources,
+            *job.inputs.logs,
+            job.settings.inputs,
+            config,
+            *job.settings.check_files,
+        ]
+    )
     outputs.deliver(Runner(job).run())
 
 

@@ -1,4 +1,6 @@
 import click
+
+
 @click.command()
 def fix() -> None: ...
 @click.command()

@@ -18,7 +18,13 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 DEFAULT_HTML = Path("trtdoctor-report.html")
 FILE = click.Path(path_type=Path, dir_okay=False)
-_FILE_FORMATS = {"html": "the HTML report", "json": "the JSON result", "junit": "JUnit XML", "sarif": "SARIF 2.1.0", "markdown": "Markdown"}
+_FILE_FORMATS = {
+    "html": "the HTML report",
+    "json": "the JSON result",
+    "junit": "JUnit XML",
+    "sarif": "SARIF 2.1.0",
+    "markdown": "Markdown",
+}
 
 
 def printable(text: str) -> str:
@@ -40,8 +46,17 @@ def with_options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]
 
 
 output_options = with_options(
-    click.option("--format", "format_", default="text", metavar="FORMAT", help="Standard output: text, json, markdown or github."),
-    *(click.option(f"--{name}", type=FILE, metavar="PATH", help=f"Write {what}.") for name, what in _FILE_FORMATS.items()),
+    click.option(
+        "--format",
+        "format_",
+        default="text",
+        metavar="FORMAT",
+        help="Standard output: text, json, markdown or github.",
+    ),
+    *(
+        click.option(f"--{name}", type=FILE, metavar="PATH", help=f"Write {what}.")
+        for name, what in _FILE_FORMATS.items()
+    ),
     click.option("--no-html", is_flag=True, help=f"Do not write {DEFAULT_HTML}."),
 )
 

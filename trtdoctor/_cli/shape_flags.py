@@ -16,9 +16,26 @@ _POLYGRAPHY_SHAPE = re.compile(r"[^-].*:\[[-\d, ]*\]")
 _TRTEXEC_PATHS = ("--onnx", "--loadEngine")
 _TRTEXEC_PLUGINS = ("--staticPlugins", "--dynamicPlugins")
 _TRTEXEC_NO_EFFECT = frozenset(
-    "--saveEngine --verbose --explicitBatch --workspace --memPoolSize --buildOnly --skipInference "
-    "--timingCacheFile --useCudaGraph --useSpinWait --noDataTransfers --warmUp --duration "
-    "--iterations --avgRuns --dumpProfile --builderOptimizationLevel --stronglyTyped".split()
+    [
+        "--saveEngine",
+        "--verbose",
+        "--explicitBatch",
+        "--workspace",
+        "--memPoolSize",
+        "--buildOnly",
+        "--skipInference",
+        "--timingCacheFile",
+        "--useCudaGraph",
+        "--useSpinWait",
+        "--noDataTransfers",
+        "--warmUp",
+        "--duration",
+        "--iterations",
+        "--avgRuns",
+        "--dumpProfile",
+        "--builderOptimizationLevel",
+        "--stronglyTyped",
+    ]
 )
 
 shape_options = with_options(
@@ -30,8 +47,15 @@ shape_options = with_options(
             ("max", "Its largest shapes. trtexec's --minShapes= and its kin work too."),
         )
     ),
-    click.option("--profile", metavar="N", expose_value=False, help="The shape flags that follow are profile N's."),
-    click.option("--batch-axis", metavar="N", help="The inputs' batch axis, where the guess is wrong."),
+    click.option(
+        "--profile",
+        metavar="N",
+        expose_value=False,
+        help="The shape flags that follow are profile N's.",
+    ),
+    click.option(
+        "--batch-axis", metavar="N", help="The inputs' batch axis, where the guess is wrong."
+    ),
 )
 
 
@@ -65,7 +89,9 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[dict[str,
                 value += f" {pending.pop(0)}"
             current = _add(profiles, current, match[1] or "shapes", value)
     if sorted(profiles) != list(range(len(profiles))) or not all(profiles.values()):
-        raise UsageError("profiles are numbered from 0, and each --profile N is followed by its shapes")
+        raise UsageError(
+            "profiles are numbered from 0, and each --profile N is followed by its shapes"
+        )
     for profile in profiles.values():
         # trtexec's --shapes stands in for the profile only where there is none.
         if (shapes := profile.pop("shapes", None)) and not profile:

@@ -33,7 +33,9 @@ _START = re.compile(
     r"|(?:ERROR|WARNING|INFO|DEBUG)\b|[EWIF]\d{4} |\d: |Error\[|&&&&|```|Traceback |File \"|I[A-Z]\w+::\w+: Error"
     r"|[\w.]*(?:Error|Exception): |terminate called|(?:In|Out) ?\[)"
 )
-_TIMESTAMP = re.compile(r"^\s*(?:\[[\d/:. -]{8,}\]|[EWIF]\d{4} [\d:.]+ +\d+|[\d-]{10} [\d:.,]+|\d+:\d\d:[\d.]+)\s*")
+_TIMESTAMP = re.compile(
+    r"^\s*(?:\[[\d/:. -]{8,}\]|[EWIF]\d{4} [\d:.]+ +\d+|[\d-]{10} [\d:.,]+|\d+:\d\d:[\d.]+)\s*"
+)
 # A row of a forum's list of related topics, whose titles quote other people's errors.
 _RELATED_TOPIC = re.compile(r"\s\d+\s+[\d.]+k?\s+\w+ \d\d?, \d{4}\s*$")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u2013\u2014", "''\"\" --", "\ufeff\u200b")
@@ -125,7 +127,9 @@ class Collector:
             self._examine(lines, first - len(self._tail), templates, interesting)
         self._tail = chunk.rsplit(b"\n", 4)[-4:]
 
-    def _examine(self, lines: Sequence[bytes], first: int, templates: list[bytes], interesting: set[bytes]) -> None:
+    def _examine(
+        self, lines: Sequence[bytes], first: int, templates: list[bytes], interesting: set[bytes]
+    ) -> None:
         seen: collections.Counter[bytes] = collections.Counter()
         latest: dict[bytes, Entry | None] = {}
         budget, width = 2 * MOST_ENTRIES, max(map(len, lines))
@@ -142,7 +146,9 @@ class Collector:
                     self.dropped += 1
                     latest[template] = None
                 else:
-                    latest[template] = self._keep(_entry_at(lines, index, first, width, self._covered))
+                    latest[template] = self._keep(
+                        _entry_at(lines, index, first, width, self._covered)
+                    )
             else:
                 latest[template] = None
 
@@ -162,8 +168,18 @@ class Collector:
 def _entry_at(lines: Sequence[bytes], index: int, first: int, width: int, covered: int) -> Entry:
     def continues(position: int) -> bool:
         above, line = clean(lines[position - 1]), clean(lines[position])
-        ended = _RELATED_TOPIC.search(above) or _RELATED_TOPIC.search(line) or above.lstrip().startswith("File ")
-        return bool(len(lines[position - 1]) >= _NARROWEST_WRAP and above.strip() and line.strip() and not ended and not _START.match(line))
+        ended = (
+            _RELATED_TOPIC.search(above)
+            or _RELATED_TOPIC.search(line)
+            or above.lstrip().startswith("File ")
+        )
+        return bool(
+            len(lines[position - 1]) >= _NARROWEST_WRAP
+            and above.strip()
+            and line.strip()
+            and not ended
+            and not _START.match(line)
+        )
 
     start = end = index
     while start > max(index - _MOST_WRAPS, covered - first + 1, 0) and continues(start):

@@ -31,7 +31,9 @@ _PASTED_BYTES = 512 << 10
 _MOST_LOCATIONS = 4
 _EXCERPT_CHARACTERS = 600
 _ERROR = re.compile(r"\[[EF!]\]|\bERROR\b|Error Code \d|Error\[\d|Parameter check failed|^E\d{4} ")
-_OF_TENSORRT = re.compile(r"(?i)\bTRT\b|tensorrt|nv(ds)?infer|Error Code \d+: \w|Parameter check failed|^\[[EF!]\]")
+_OF_TENSORRT = re.compile(
+    r"(?i)\bTRT\b|tensorrt|nv(ds)?infer|Error Code \d+: \w|Parameter check failed|^\[[EF!]\]"
+)
 
 
 @functools.cache
@@ -48,7 +50,9 @@ class Message:
         self._entry, self._groups = entry, match.groupdict() if match else {}
         self.line = entry.line
         # Unprefixed messages in a row read as one wrapped message; point at the right one.
-        for offset, line in enumerate(entry.lines if match and not _ERROR.search(entry.lines[0]) else ()):
+        for offset, line in enumerate(
+            entry.lines if match and not _ERROR.search(entry.lines[0]) else ()
+        ):
             if match and match.re.search(line):
                 self.line = entry.line + offset
                 self.text = " ".join(" ".join(entry.lines[offset:]).split())
@@ -68,18 +72,32 @@ class Message:
         lines = [line.strip() for line in self._entry.before if line.strip(" ^~")]
         for above, line in reversed(list(zip(lines, [*lines[1:], ""], strict=False))):
             if frame := re.match(r'File "(?:.*[/\\])?(.+?)", line (\d+)', above):
-                return f"{frame[1]}:{frame[2]}" + (f" `{line}`" if line and not line.startswith("File ") else "")
+                return f"{frame[1]}:{frame[2]}" + (
+                    f" `{line}`" if line and not line.startswith("File ") else ""
+                )
         return ""
 
     def location(self, role: Literal["cause", "symptom"] = "cause") -> Location:
         notes = [f"raised by {self.call}"] if self.call else []
         notes += [f"logged {self.count:,} times"] if self.count > 1 else []
         line = self.line if self.log._numbered else None
-        return Location(role, self.log.file, line=line, note=", ".join(notes) or None, excerpt=self.text[:_EXCERPT_CHARACTERS])
+        return Location(
+            role,
+            self.log.file,
+            line=line,
+            note=", ".join(notes) or None,
+            excerpt=self.text[:_EXCERPT_CHARACTERS],
+        )
 
 
 class Log:
-    def __init__(self, file: str, checks: Sequence[Check], target: Release | None, interface: Interface | None) -> None:
+    def __init__(
+        self,
+        file: str,
+        checks: Sequence[Check],
+        target: Release | None,
+        interface: Interface | None,
+    ) -> None:
         self.file, self._target, self._interface = file, target, interface
         self._signatures = [
             (check, signature, longest_literal(signature.pattern).replace(" ", ""))
@@ -94,7 +112,13 @@ class Log:
         self._notes: dict[str, None] = {}
 
     @classmethod
-    def _read(cls, path: Path, checks: Sequence[Check], target: Release | None, interface: Interface | None) -> Log:
+    def _read(
+        cls,
+        path: Path,
+        checks: Sequence[Check],
+        target: Release | None,
+        interface: Interface | None,
+    ) -> Log:
         is_stdin = str(path) == "-"
         log = cls("<stdin>" if is_stdin else display_path(path), checks, target, interface)
         long_line = f"of a line over {MOST_LINE_BYTES >> 20} MiB, only the two ends were read"
@@ -113,7 +137,9 @@ class Log:
         return log
 
     @classmethod
-    def _of_lines(cls, file: str, lines: Sequence[str], checks: Sequence[Check], release: Release) -> Log:
+    def _of_lines(
+        cls, file: str, lines: Sequence[str], checks: Sequence[Check], release: Release
+    ) -> Log:
         """What TensorRT said about `file`. There are no line numbers to point at."""
         log = cls(file, checks, release, None)
         log._numbered = False
@@ -124,20 +150,30 @@ class Log:
     def _entries(self) -> list[Entry]:
         return list(self._collector.entries.values())
 
-    def _matches(self, entry: Entry, fallback: bool) -> Iterator[tuple[tuple[Check, Signature], Message]]:
+    def _matches(
+        self, entry: Entry, fallback: bool
+    ) -> Iterator[tuple[tuple[Check, Signature], Message]]:
         readings, answered = entry.readings, set()
         squeezed = readings[0].replace(" ", "").lower()
         for check, signature, literal in self._signatures:
-            if signature.fallback == fallback and literal in squeezed and signature.explain not in answered:
+            if (
+                signature.fallback == fallback
+                and literal in squeezed
+                and signature.explain not in answered
+            ):
                 for reading in readings:
                     if matches := list(_compiled(signature.pattern).finditer(reading)):
                         # A function's patterns are in order of detail, and the first to match wins.
                         answered.add(signature.explain)
-                        yield from (((check, signature), Message(self, entry, m)) for m in matches[:8])
+                        yield from (
+                            ((check, signature), Message(self, entry, m)) for m in matches[:8]
+                        )
                         break
 
     def _matters(self, entry: Entry) -> bool:
-        return Message(self, entry).is_error or any(next(self._matches(entry, last), None) for last in (False, True))
+        return Message(self, entry).is_error or any(
+            next(self._matches(entry, last), None) for last in (False, True)
+        )
 
     def _collapse(self, findings: Sequence[Finding]) -> list[Finding]:
         """Findings that say the same become one."""
@@ -145,7 +181,11 @@ class Log:
         for finding in findings:
             first = distinct.setdefault((finding.check, finding.message), finding)
             known = {place.line for place in first.locations}
-            more = [replace(place, role="symptom") for place in finding.locations if place.line not in known]
+            more = [
+                replace(place, role="symptom")
+                for place in finding.locations
+                if place.line not in known
+            ]
             places = (*first.locations, *more)[: max(_MOST_LOCATIONS, len(first.locations))]
             distinct[finding.check, finding.message] = replace(first, locations=places)
         return list(distinct.values())
@@ -165,7 +205,13 @@ class Log:
 
     def location(self, line: int, note: str | None = None) -> Location:
         """A line of what was pasted."""
-        return Location("cause", self.file, line=line, note=note, excerpt=self._lines[line - 1].strip()[:_EXCERPT_CHARACTERS])
+        return Location(
+            "cause",
+            self.file,
+            line=line,
+            note=note,
+            excerpt=self._lines[line - 1].strip()[:_EXCERPT_CHARACTERS],
+        )
 
     def search(self, pattern: str) -> re.Match[str] | None:
         """Looks for context in the start of the log and in all its messages."""
@@ -199,10 +245,14 @@ class Log:
         """What is wrong with a command's shape flags, as far as the model's tensors are known."""
         if command.profile is None:
             return ()
-        interface = self._interface or (self.inspection.interface if self.inspection and not self.inspection.of_engine else None)
+        interface = self._interface or (
+            self.inspection.interface if self.inspection and not self.inspection.of_engine else None
+        )
         if interface is None:
             outputs = self.interface.outputs if self.interface else ()
-            names = {name for corner in command.profile for name in corner} - {t.name for t in outputs}
+            names = {name for corner in command.profile for name in corner} - {
+                t.name for t in outputs
+            }
             interface = Interface(tuple(Tensor(name, "", None) for name in sorted(names)), outputs)
         return resolve_profiles([command.profile], interface)[1]
 
@@ -222,6 +272,14 @@ class Log:
         notes = [f"{self._collector.line_count:,} lines read", *self._notes]
         notes += [f"{self.release}, as the text says"] if self.release and not self._target else []
         if self._collector.dropped:
-            notes.append(f"{self._collector.dropped:,} messages beyond the first {MOST_ENTRIES:,} distinct ones were not read")
+            notes.append(
+                f"{self._collector.dropped:,} messages beyond the first {MOST_ENTRIES:,} distinct ones were not read"
+            )
         interface = self.inspection.interface if self.inspection else None
-        return Subject(self.file, "log", {self.file: self._hash.hexdigest()}, assumptions=tuple(notes), interface=interface)
+        return Subject(
+            self.file,
+            "log",
+            {self.file: self._hash.hexdigest()},
+            assumptions=tuple(notes),
+            interface=interface,
+        )

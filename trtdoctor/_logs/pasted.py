@@ -14,8 +14,12 @@ from .._shapes import CORNERS, ProfileRequest, parse_shapes
 
 _SECTION = re.compile(r"-+ \d+ (Engine|Graph|Network) (Input|Output)\(s\)")
 _TENSOR = re.compile(r"[{\s]*(.+?) \[dtype=([\w.]+), shape=\((.*?)\)\]")
-_RANGE = re.compile(r"(?:Tensor|Name): (.+?)\s*(?:\(Input\).*?|\]\s*)\| Shapes: min=\((.*?)\), opt=\((.*?)\), max=\((.*?)\)")
-_RELEASE = re.compile(r"(?i)TensorRT[ _]version\W{1,8}(?:TensorRT-|v)?(\d+\.\d+(?:\.\d+)*)|\[TensorRT v(\d{4,6})\]")
+_RANGE = re.compile(
+    r"(?:Tensor|Name): (.+?)\s*(?:\(Input\).*?|\]\s*)\| Shapes: min=\((.*?)\), opt=\((.*?)\), max=\((.*?)\)"
+)
+_RELEASE = re.compile(
+    r"(?i)TensorRT[ _]version\W{1,8}(?:TensorRT-|v)?(\d+\.\d+(?:\.\d+)*)|\[TensorRT v(\d{4,6})\]"
+)
 
 
 class Inspection(NamedTuple):
@@ -36,7 +40,10 @@ class Command(NamedTuple):
 
 def _sizes(text: str) -> tuple[int | str, ...]:
     parts = [part.strip().strip("'") for part in text.split(",") if part.strip()]
-    return tuple(int(part) if re.fullmatch(r"[0-9]{1,18}", part) else "?" if part == "-1" else part for part in parts)
+    return tuple(
+        int(part) if re.fullmatch(r"[0-9]{1,18}", part) else "?" if part == "-1" else part
+        for part in parts
+    )
 
 
 def _numbers(text: str) -> Shape:
@@ -68,7 +75,11 @@ def find_inspection(lines: Sequence[str]) -> Inspection | None:
     if not found:
         return None
     of_engine, tensors, profiles, where = max(reversed(found), key=lambda each: each[0])
-    return Inspection(Interface(tuple(tensors["Input"]), tuple(tensors["Output"]), tuple(profiles)), of_engine, where)
+    return Inspection(
+        Interface(tuple(tensors["Input"]), tuple(tensors["Output"]), tuple(profiles)),
+        of_engine,
+        where,
+    )
 
 
 def find_commands(lines: Sequence[str]) -> Iterator[Command]:
@@ -77,24 +88,37 @@ def find_commands(lines: Sequence[str]) -> Iterator[Command]:
         if "trtexec" not in line:
             continue
         text, last = line, index
-        while last + 1 < len(lines) and last < index + 50 and text.rstrip().endswith(("\\", "^", "`")) and "```" not in text:
+        while (
+            last + 1 < len(lines)
+            and last < index + 50
+            and text.rstrip().endswith(("\\", "^", "`"))
+            and "```" not in text
+        ):
             last += 1
             text = f"{text.rstrip()[:-1]} {lines[last]}"
-        flags = {name: value.strip('"`') for name, value in re.findall(r"\s--(\w+)(?:=(\S+))?", text)}
+        flags = {
+            name: value.strip('"`') for name, value in re.findall(r"\s--(\w+)(?:=(\S+))?", text)
+        }
         if flags and flags not in seen:
             seen.append(flags)
             profile = None
             with contextlib.suppress(UsageError):
                 texts = [flags.get(f"{corner}Shapes") for corner in CORNERS]
                 if any(texts) and "profile" not in flags:
-                    profile = ProfileRequest(*(parse_shapes(each) if each else {} for each in texts))
+                    profile = ProfileRequest(
+                        *(parse_shapes(each) if each else {} for each in texts)
+                    )
             yield Command(index + 1, flags, profile)
 
 
 def find_release(lines: Sequence[str]) -> Release | None:
     for match in filter(None, map(_RELEASE.search, lines)):
         # trtexec writes 8.5.3 as v8503, and 10.3.0 as v100300.
-        packed = match[2] and (f"{match[2][0]}.{match[2][1]}" if len(match[2]) == 4 else f"{match[2][:-4]}.{int(match[2][-4:-2])}")
+        packed = match[2] and (
+            f"{match[2][0]}.{match[2][1]}"
+            if len(match[2]) == 4
+            else f"{match[2][:-4]}.{int(match[2][-4:-2])}"
+        )
         with contextlib.suppress(UsageError):
             return Release.parse(match[1] or packed)
     return None

@@ -21,7 +21,13 @@ _NAMES = {
 _PACKAGE = re.compile(
     r"(?i)((?:nvidia_)?tensorrt\w*|nvidia_cu(?:dnn|blas|da_runtime)\w*|onnx(?:runtime\w*)?|torch|tensorflow|polygraphy)-([^-]+)\.dist-info"
 )
-_OWNERS = {"cuDNN": "nvidia-cudnn", "cuBLAS": "nvidia-cublas", "CUDA runtime": "nvidia-cuda-runtime", "TensorRT": "tensorrt", "TensorRT-RTX": "tensorrt-rtx"}
+_OWNERS = {
+    "cuDNN": "nvidia-cudnn",
+    "cuBLAS": "nvidia-cublas",
+    "CUDA runtime": "nvidia-cuda-runtime",
+    "TensorRT": "tensorrt",
+    "TensorRT-RTX": "tensorrt-rtx",
+}
 
 
 def _listing(folder: str) -> list[str]:
@@ -37,11 +43,17 @@ def _packages_in(folder: str) -> dict[str, str]:
 
 
 def installed_packages() -> dict[str, str]:
-    return {name: version for folder in reversed(sys.path) for name, version in _packages_in(folder).items()}
+    return {
+        name: version
+        for folder in reversed(sys.path)
+        for name, version in _packages_in(folder).items()
+    }
 
 
 def _folders() -> Iterator[str]:
-    yield from os.environ.get("PATH" if sys.platform == "win32" else "LD_LIBRARY_PATH", "").split(os.pathsep)
+    yield from os.environ.get("PATH" if sys.platform == "win32" else "LD_LIBRARY_PATH", "").split(
+        os.pathsep
+    )
     yield from map(os.path.dirname, re.split(r"[:\s]", os.environ.get("LD_PRELOAD", "")))
     for site in filter(None, sys.path):
         for name in _listing(site):
@@ -50,7 +62,9 @@ def _folders() -> Iterator[str]:
                     yield from glob.glob(f"{glob.escape(site)}/nvidia/*/{part}")
             elif name.startswith(("tensorrt", "torch")) and "." not in name:
                 yield from (os.path.join(site, name), os.path.join(site, name, "lib"))
-    for prefix in filter(None, (os.environ.get("CONDA_PREFIX"), sys.prefix, os.environ.get("CUDA_PATH"))):
+    for prefix in filter(
+        None, (os.environ.get("CONDA_PREFIX"), sys.prefix, os.environ.get("CUDA_PATH"))
+    ):
         yield from (os.path.join(prefix, part) for part in ("lib", "lib64", "bin", "Library/bin"))
     for configuration in glob.glob("/etc/ld.so.conf.d/*.conf"):
         with open(configuration, errors="replace") as lines:
@@ -70,7 +84,9 @@ def identify(path: str) -> Library | None:
     if packaged and site:
         origin = "PyTorch" if packaged[2] == "torch" else "pip"
         owners = (v for package, v in site.items() if package.startswith(_OWNERS.get(name, "?")))
-        version = next((v for v in owners if v.startswith(f"{version}.") and origin == "pip"), version)
+        version = next(
+            (v for v in owners if v.startswith(f"{version}.") and origin == "pip"), version
+        )
     else:
         prefix = os.path.dirname(os.path.dirname(real))
         origin = "conda" if os.path.isdir(os.path.join(prefix, "conda-meta")) else "system"

@@ -52,7 +52,9 @@ def _observe(scenario: str, modules: Sequence[str], sonames: Sequence[str]) -> L
         for library in filter(None, map(identify, files)):
             if library.name in ("cuDNN", "cuBLAS"):
                 with contextlib.suppress(Interrupted):
-                    library = library._replace(version=ask("version", library.name, library.path) or library.version)
+                    library = library._replace(
+                        version=ask("version", library.name, library.path) or library.version
+                    )
             libraries += [library] if library.name != "driver" else []
     return Load(scenario, tuple(libraries), tuple(errors))
 
@@ -67,7 +69,11 @@ class Machine:
     @once
     def installed(self) -> Release | None:
         """The installed TensorRT: the Python package, else the first library. Never TensorRT-RTX."""
-        versions = [v for name, v in self._packages.items() if "tensorrt" in name and "rtx" not in name and "llm" not in name]
+        versions = [
+            v
+            for name, v in self._packages.items()
+            if "tensorrt" in name and "rtx" not in name and "llm" not in name
+        ]
         for version in versions + [c.version for c in self._copies if c.name == "TensorRT"]:
             with contextlib.suppress(UsageError):
                 return Release.parse(version.partition(".post")[0])
@@ -81,8 +87,16 @@ class Machine:
     def _loads(self) -> Iterator[Load]:
         sonames = [_soname(copy) for copy in self._copies if copy.name in ("cuDNN", "cuBLAS")]
         contested = len(set(sonames)) < len(sonames) and self.release is None
-        if self._thorough or contested or (self.release and self.release.api < (10, 0) and (sonames or self.installed)):
-            modules = ["tensorrt"] if any("tensorrt" in n and "rtx" not in n for n in self._packages) else []
+        if (
+            self._thorough
+            or contested
+            or (self.release and self.release.api < (10, 0) and (sonames or self.installed))
+        ):
+            modules = (
+                ["tensorrt"]
+                if any("tensorrt" in n and "rtx" not in n for n in self._packages)
+                else []
+            )
             yield _observe(ALONE, modules, sorted(set(sonames)))
             if "torch" in self._packages:
                 yield _observe(TORCH_FIRST, ["torch", *modules], sorted(set(sonames)))
@@ -91,9 +105,16 @@ class Machine:
         """The copies. Where a file's name gives only a major version, the library is asked."""
         loaded = {library.path: library for load in loads for library in load.libraries}
         for copy in self._copies:
-            if loads and copy.path not in loaded and copy.name in ("cuDNN", "cuBLAS") and "." not in copy.version:
+            if (
+                loads
+                and copy.path not in loaded
+                and copy.name in ("cuDNN", "cuBLAS")
+                and "." not in copy.version
+            ):
                 with _probe() as ask, contextlib.suppress(Interrupted):
-                    copy = copy._replace(version=ask("version", copy.name, copy.path) or copy.version)
+                    copy = copy._replace(
+                        version=ask("version", copy.name, copy.path) or copy.version
+                    )
             if copy.name != "driver":
                 yield loaded.pop(copy.path, copy)
         yield from loaded.values()

@@ -11,7 +11,9 @@ from .._result import Tensor
 Axes = dict[str, int]
 
 _BATCH = re.compile(r"(?i)batch|^(b|bs|bsz|nb|n_?images|num_images)(_?\d+)?$")
-_ANONYMOUS = re.compile(r"(?i)^(\?|none|-1|[sud]\d+|unk_*\d*|.*dynamic_axes_\d+|.*dim_?\d+|.*dimension\.\d+)$")
+_ANONYMOUS = re.compile(
+    r"(?i)^(\?|none|-1|[sud]\d+|unk_*\d*|.*dynamic_axes_\d+|.*dim_?\d+|.*dimension\.\d+)$"
+)
 _NOT_BATCH = re.compile(
     r"(?i)seq|len|time|frame|step|token|sample|height|width|channel|node|edge|point|box|roi|anchor|"
     r"class|vert|quer|^(num|n)_|^(t|l|s|h|w|c|e|k)$"
@@ -71,7 +73,10 @@ def _leads(inputs: Sequence[Tensor], recurrent: bool) -> tuple[list[tuple[Tensor
     second = [
         (tensor, 1)
         for tensor in by_rank
-        if tensor.shape and len(tensor.shape) <= 3 and tensor.shape[0] != 1 and _could_be_batch(tensor, 1)
+        if tensor.shape
+        and len(tensor.shape) <= 3
+        and tensor.shape[0] != 1
+        and _could_be_batch(tensor, 1)
     ]
     if second and (not first or second[0][0].shape[1] in ("N", "n")):  # type: ignore[index]
         lead = second[0][0].shape or ()

@@ -18,12 +18,23 @@ _MOST_DRAWINGS = 5
 
 
 def _declared_batch_axis(output: Tensor | None, inputs: Sequence[Tensor]) -> int | None:
-    symbols = {t.shape[t.batch_axis] for t in inputs if t.shape and t.batch_axis is not None} - {"?"}
+    symbols = {t.shape[t.batch_axis] for t in inputs if t.shape and t.batch_axis is not None} - {
+        "?"
+    }
     declared = enumerate(output.shape or ()) if output else ()
-    return next((axis for axis, size in declared if size in symbols or (is_named_batch(size) and str(size).isidentifier())), None)
+    return next(
+        (
+            axis
+            for axis, size in declared
+            if size in symbols or (is_named_batch(size) and str(size).isidentifier())
+        ),
+        None,
+    )
 
 
-def looks_sound(shapes: Mapping[int, Shape], output: Tensor | None, inputs: Sequence[Tensor]) -> bool:
+def looks_sound(
+    shapes: Mapping[int, Shape], output: Tensor | None, inputs: Sequence[Tensor]
+) -> bool:
     """Whether an output follows the batch so plainly that no trace is needed."""
     seen = growth(shapes)
     if seen.kind == "unknown" or (seen.follows and seen.axis == 0):
@@ -33,7 +44,14 @@ def looks_sound(shapes: Mapping[int, Shape], output: Tensor | None, inputs: Sequ
 
 def _baked_part(value: Value) -> Value:
     """The constant inside a shape that is put together at run time."""
-    while value.node is not None and value.node.op_type in ("Concat", "Unsqueeze", "Cast", "Reshape", "Where", "Identity"):
+    while value.node is not None and value.node.op_type in (
+        "Concat",
+        "Unsqueeze",
+        "Cast",
+        "Reshape",
+        "Where",
+        "Identity",
+    ):
         parts = [each for each in value.inputs if each and each.constant]
         if not parts:
             break
@@ -48,7 +66,13 @@ def _parameter(mark: Mark) -> str:
     texts, constants = [], []
     for value in (inputs[position] for position in positions if position < len(inputs)):
         small = next((array for array in value.small if array is not None), None) if value else None
-        if value and small is not None and small.size and small.dtype.kind == "i" and _baked_part(value).constant:
+        if (
+            value
+            and small is not None
+            and small.size
+            and small.dtype.kind == "i"
+            and _baked_part(value).constant
+        ):
             texts.append(str(small.tolist()).replace(str(2**63 - 1), "end"))
             constants.append(_baked_part(value).name)
     if not texts:
@@ -64,13 +88,19 @@ def _action(mark: Mark) -> str:
         noun = "input" if mark.kind == "static-input" else "constant"
         shape = next(filter(None, mark.constant.shapes), ())
         if mark.kind == "static-input" or (shape and not parameter):
-            return f'combines the batch with the {noun} "{mark.constant.name}" of fixed shape {shape}'
+            return (
+                f'combines the batch with the {noun} "{mark.constant.name}" of fixed shape {shape}'
+            )
     if mark.kind == "squeezed":
         return "removes the batch axis when its size is 1"
     if mark.kind == "reduced":
         return "collapses the batch into one row"
     if not parameter:
-        return "folds the batch into another axis" if mark.kind == "merged" else "assumes a fixed batch"
+        return (
+            "folds the batch into another axis"
+            if mark.kind == "merged"
+            else "assumes a fixed batch"
+        )
     verb = {
         "Reshape": "reshapes to", "Resize": "resizes to", "Gather": "takes row", "Slice": "takes rows",
         "Split": "splits the batch into", "Expand": "expands to", "Tile": "repeats by",
@@ -111,7 +141,9 @@ def find_batch_faults(
         if mark.node.name not in faults:
             lanes = sorted({0, max(lane, 1)})
             legend = {each: f"batch {trace.batches[each]}" for each in lanes}
-            drawing = draw(model, trace.walk, mark.node, legend) if len(faults) < _MOST_DRAWINGS else None
+            drawing = (
+                draw(model, trace.walk, mark.node, legend) if len(faults) < _MOST_DRAWINGS else None
+            )
             culprit = Culprit(model.describe(mark.node), _action(mark), drawing)
             tensor = mark.constant.name if mark.constant else None
             faults[mark.node.name] = BatchFault(mark.kind, culprit, {}, tensor=tensor)
@@ -134,11 +166,17 @@ def find_batch_faults(
         found = _output_mark(trace, value, axis, none_follows and name in declared)
         if found and (found[0].kind != "squeezed" or 1 in asked):
             fault = fault_at(found[0])
-            inferred = name not in declared and (fault.inferred or not (fault.shapes or fault.failures))
-            faults[found[0].node.name] = fault._replace(
-                shapes={**fault.shapes, name: trace.shapes(value)}, certain=found[1], inferred=inferred
+            inferred = name not in declared and (
+                fault.inferred or not (fault.shapes or fault.failures)
             )
-    order = {node.output[0]: index for index, node in enumerate(model.nodes.values()) if node.output}
+            faults[found[0].node.name] = fault._replace(
+                shapes={**fault.shapes, name: trace.shapes(value)},
+                certain=found[1],
+                inferred=inferred,
+            )
+    order = {
+        node.output[0]: index for index, node in enumerate(model.nodes.values()) if node.output
+    }
     return sorted(faults.values(), key=lambda fault: order[fault.culprit.node.outputs[0]])
 
 
@@ -173,4 +211,6 @@ def infer_behind_foreign(reference: Reference) -> Iterator[BatchFault]:
     for culprit in dict.fromkeys(frozen[name] for name in reference.not_run if name in frozen):
         outputs = [name for name in reference.not_run if frozen.get(name) == culprit]
         kind = "merged" if culprit.node.op == "Reshape" else "dropped"
-        yield BatchFault(kind, culprit, {name: {} for name in outputs}, certain=False, inferred=True)  # type: ignore[arg-type]
+        yield BatchFault(
+            kind, culprit, {name: {} for name in outputs}, certain=False, inferred=True
+        )  # type: ignore[arg-type]

@@ -70,7 +70,10 @@ def _ones_before(shape: Shape, axis: int) -> int:
 
 class BatchTrace:
     def __init__(
-        self, reference: Reference, tensors: Sequence[Tensor], feeds: Mapping[int, Mapping[str, Any]]
+        self,
+        reference: Reference,
+        tensors: Sequence[Tensor],
+        feeds: Mapping[int, Mapping[str, Any]],
     ) -> None:
         self.batches = list(feeds)
         self.walk = Walk(reference, list(feeds.values()))
@@ -83,7 +86,11 @@ class BatchTrace:
             self._visit(step)
 
     def shapes(self, value: Value) -> dict[int, Shape]:
-        return {b: shape for b, shape in zip(self.batches, value.shapes, strict=True) if shape is not None}
+        return {
+            b: shape
+            for b, shape in zip(self.batches, value.shapes, strict=True)
+            if shape is not None
+        }
 
     def state(self, value: Value) -> State:
         if value not in self._states:
@@ -99,7 +106,10 @@ class BatchTrace:
             carriers = []
         ragged = ragged or any(inputs[i] in carriers for i in graphs.sizing_inputs(step.node))
         if carriers and graphs.bodies(step.node) and step.node.op_type != "If":
-            ragged = ragged or any(graphs.sizing_inputs(n) and n.op_type.startswith("Non") for n in graphs.with_inner(step.node))
+            ragged = ragged or any(
+                graphs.sizing_inputs(n) and n.op_type.startswith("Non")
+                for n in graphs.with_inner(step.node)
+            )
         if step.errors:
             self.failures.append(self._blame(step, present, carriers))
         for output in step.outputs if carriers else ():
@@ -128,7 +138,9 @@ class BatchTrace:
         self, node: NodeProto, value: Value, inputs: list[Value | None], carriers: list[Value]
     ) -> None:
         state = self.state(value)
-        growing = [each for each in carriers if self.state(each).growth.kind not in ("fixed", "unknown")]
+        growing = [
+            each for each in carriers if self.state(each).growth.kind not in ("fixed", "unknown")
+        ]
         if not growing or (state.mark and not state.mark.soft):
             return
         source, kind = self.state(growing[0]), state.growth.kind
@@ -168,7 +180,9 @@ class BatchTrace:
             return
         if blocks % new_blocks or took_its_place:
             if not (whole and node.op_type == "Unsqueeze"):
-                after.mark = after.mark if whole and after.mark else Mark("merged", value, soft=whole)
+                after.mark = (
+                    after.mark if whole and after.mark else Mark("merged", value, soft=whole)
+                )
         elif not whole:
             after.outer = blocks // new_blocks
 
@@ -204,7 +218,9 @@ class BatchTrace:
             if value.node is None:
                 if not value.constant:
                     return Mark("static-input", reader, constant=value)
-            elif value.node.op_type in _FILLS and (value.floating or len(value.shapes[0] or ()) > 1):
+            elif value.node.op_type in _FILLS and (
+                value.floating or len(value.shapes[0] or ()) > 1
+            ):
                 return Mark("constant", value)
             elif value.node.op_type not in graphs.SHAPE_ONLY:
                 sizing = graphs.sizing_inputs(value.node)

@@ -23,7 +23,9 @@ from .trial import Trial
 DEFAULT_BATCHES = (1, 2, 3, 4)
 
 # With fixed shapes, these fail whatever the data.
-_FAILS_BY_SHAPE = frozenset({"Reshape", "MatMul", "Gemm", "Conv", "Concat", "Add", "Sub", "Mul", "Expand"})
+_FAILS_BY_SHAPE = frozenset(
+    {"Reshape", "MatMul", "Gemm", "Conv", "Concat", "Add", "Sub", "Mul", "Expand"}
+)
 
 
 def batch_sizes(inputs: Inputs, profiles: Sequence[Profile], asked: Sequence[int]) -> list[int]:
@@ -39,11 +41,15 @@ def batch_sizes(inputs: Inputs, profiles: Sequence[Profile], asked: Sequence[int
 
 def _all_finite(trial: Trial) -> bool:
     outputs = trial.run(trial.inputs.at(trial.working)).values()
-    return all(np.isfinite(a).all() for a in outputs if isinstance(a, np.ndarray) and a.dtype.kind == "f")
+    return all(
+        np.isfinite(a).all() for a in outputs if isinstance(a, np.ndarray) and a.dtype.kind == "f"
+    )
 
 
 class Chooser:
-    def __init__(self, reference: Reference, settings: Settings, profiles: Sequence[Profile]) -> None:
+    def __init__(
+        self, reference: Reference, settings: Settings, profiles: Sequence[Profile]
+    ) -> None:
         self._reference, self._settings, self._profiles = reference, settings, profiles
         self._model = reference.model
         self._declared = self._model.interface.inputs
@@ -54,7 +60,11 @@ class Chooser:
 
     def _trial(self, axes: Axes, *, quick: bool = False) -> Trial | None:
         tensors = with_axes(self._declared, axes)
-        opt = {name: shapes.opt for name, shapes in self._profiles[0].items()} if self._profiles else {}
+        opt = (
+            {name: shapes.opt for name, shapes in self._profiles[0].items()}
+            if self._profiles
+            else {}
+        )
         attempts: list[Mapping[str, Shape]] = [opt | self._given]
         if opt and not quick:
             attempts.append(self._given)
@@ -86,14 +96,25 @@ class Chooser:
         if not (valid and _all_finite(first)):
             valid = [t for t in trials if t.runs_at(t.working) and t.samples_are_valid]
         chosen = next((trial for trial in valid if _all_finite(trial)), (valid or trials)[0])
-        if "flag" in roles and inputs.batched and any(n.op_type == "If" for n in self._reference.nodes):
+        if (
+            "flag" in roles
+            and inputs.batched
+            and any(n.op_type == "If" for n in self._reference.nodes)
+        ):
             # A fault may hide in the branch that the flag did not take.
             other = styled("flipped")
-            if chosen.clean and other.runs_at(guess.batch) and other.samples_are_valid and not other.clean:
+            if (
+                chosen.clean
+                and other.runs_at(guess.batch)
+                and other.samples_are_valid
+                and not other.clean
+            ):
                 return other
         return chosen
 
-    def _assumptions(self, tensors: Sequence[Tensor], sizes: Mapping[str, int], style: Style) -> tuple[str, ...]:
+    def _assumptions(
+        self, tensors: Sequence[Tensor], sizes: Mapping[str, int], style: Style
+    ) -> tuple[str, ...]:
         by_axis: dict[int, list[str]] = {}
         for tensor in tensors:
             if tensor.batch_axis is not None:
@@ -115,8 +136,16 @@ class Chooser:
             return "data from --inputs"
         role = role_of(tensor, table)
         return {
-            "values": "random bytes" if tensor.dtype == "uint8" else "random normal values" if varied else "random values in (0, 1)",
-            "tokens": "zeros" if style == "zeros" else f"random ids below {table}" if table else "small ids",
+            "values": "random bytes"
+            if tensor.dtype == "uint8"
+            else "random normal values"
+            if varied
+            else "random values in (0, 1)",
+            "tokens": "zeros"
+            if style == "zeros"
+            else f"random ids below {table}"
+            if table
+            else "small ids",
             "mask": "a mask, with padding in some rows" if varied else "a full mask",
             "lengths": "lengths that vary by row" if varied else "equal lengths",
             "flag": "0" if style in ("flipped", "zeros") else "1",
@@ -137,8 +166,12 @@ class Chooser:
             and not graphs.data_sized(self._model.graph, names)
             and not self._model.describe(node).scope
         ):
-            fix = "Correct the shapes at that node, or the declared input shapes, then export again."
-            return InvalidModel(f"the model fails at its own input shapes: {error}", fix, self._model.describe(node))
+            fix = (
+                "Correct the shapes at that node, or the declared input shapes, then export again."
+            )
+            return InvalidModel(
+                f"the model fails at its own input shapes: {error}", fix, self._model.describe(node)
+            )
         where = f" at {self._model.describe(node).name}" if node else ""
         tried = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
         return Skip(
@@ -147,18 +180,31 @@ class Chooser:
         )
 
     def choose(self) -> Trial:
-        recurrent = any(node.op_type in ("LSTM", "GRU", "RNN") for node in self._model.nodes.values())
-        (likeliest, *others), firm = hypotheses(self._declared, self._settings.batch_axis, recurrent)
+        recurrent = any(
+            node.op_type in ("LSTM", "GRU", "RNN") for node in self._model.nodes.values()
+        )
+        (likeliest, *others), firm = hypotheses(
+            self._declared, self._settings.batch_axis, recurrent
+        )
         first = self._trial(likeliest)
         if first and ((firm and not others) or first.clean):
             return first
         # Dropped or merged rows are no sign of a wrong axis; failures and mixing can be.
         with contextlib.suppress(Skip):
-            if first and firm and not recurrent and not first.failing and not first.row_study.faults:
+            if (
+                first
+                and firm
+                and not recurrent
+                and not first.failing
+                and not first.row_study.faults
+            ):
                 return first
         for axes in others:
             trial = self._trial(axes, quick=first is not None)
-            if trial and (first is None or (trial.clean and all(trial.growth(name).follows for name in trial.output_shapes))):
+            if trial and (
+                first is None
+                or (trial.clean and all(trial.growth(name).follows for name in trial.output_shapes))
+            ):
                 return trial
         first = first if firm else self._trial({})
         if first is None:

@@ -30,7 +30,9 @@ def typical_size(expected: Array) -> float:
     return float(np.sqrt(np.mean(ordinary**2))) if ordinary.size else 0.0
 
 
-def _row_error(row: int, actual: Array, expected: Array, tolerance: Tolerance, floor: float) -> RowError:
+def _row_error(
+    row: int, actual: Array, expected: Array, tolerance: Tolerance, floor: float
+) -> RowError:
     exact = expected.dtype.kind != "f"
     actual, expected = actual.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
     # FP16 writes a mask's huge negative number as -inf or as its own lowest value.
@@ -61,14 +63,22 @@ def _row_error(row: int, actual: Array, expected: Array, tolerance: Tolerance, f
 
 
 def compare_output(
-    name: str, actual: Any, expected: Array, batch: int | None, axis: int, tolerance: Tolerance, floor: float
+    name: str,
+    actual: Any,
+    expected: Array,
+    batch: int | None,
+    axis: int,
+    tolerance: Tolerance,
+    floor: float,
 ) -> OutputRun:
     """`axis` holds the batch. An output with no such axis is compared as one row."""
     if actual.shape != expected.shape:
         return OutputRun(name, actual.shape, expected.shape)
     rows = [(actual, expected)]
     if batch and 0 <= axis < expected.ndim and expected.shape[axis] % batch == 0:
-        rows = list(zip(np.split(actual, batch, axis), np.split(expected, batch, axis), strict=True))
+        rows = list(
+            zip(np.split(actual, batch, axis), np.split(expected, batch, axis), strict=True)
+        )
     with np.errstate(all="ignore"):
         errors = tuple(_row_error(row, *pair, tolerance, floor) for row, pair in enumerate(rows))
     return OutputRun(name, actual.shape, expected.shape, errors)

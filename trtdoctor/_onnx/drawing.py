@@ -44,7 +44,9 @@ def draw(model: ModelFile, walk: Walk, culprit: NodeProto, legend: Mapping[int, 
     for neighbours in (makers, lambda name: readers.get(name, [])):
         ring = [culprit.name]
         for _ in range(_DEPTH):
-            ring = list(dict.fromkeys(near for name in ring for near in neighbours(name)))[:_BREADTH]
+            ring = list(dict.fromkeys(near for name in ring for near in neighbours(name)))[
+                :_BREADTH
+            ]
             chosen.update(ring)
     names = sorted(chosen, key=lambda name: made[name].order)
     index = {name: position for position, name in enumerate(names)}
@@ -57,8 +59,15 @@ def draw(model: ModelFile, walk: Walk, culprit: NodeProto, legend: Mapping[int, 
     for name in names:
         sources = list(dict.fromkeys(source for source in made[name].inputs if source))
         inner = [s for s in sources if s.node is not None and s.node.name in index]
-        outer = [s for s in sources if s not in inner and (name == culprit.name or not (inner or s.constant))]
-        edges += [edge(source, index[name]) for source in inner + outer[: 3 if name == culprit.name else 1]]
+        outer = [
+            s
+            for s in sources
+            if s not in inner and (name == culprit.name or not (inner or s.constant))
+        ]
+        edges += [
+            edge(source, index[name])
+            for source in inner + outer[: 3 if name == culprit.name else 1]
+        ]
     feeding = {each.source for each in edges}
     edges += [edge(made[name], None) for name in names if index[name] not in feeding]
     nodes = [model.describe(model.nodes[name]) for name in names]

@@ -52,13 +52,17 @@ def load_given(path: Path | None, inputs: Sequence[Tensor]) -> dict[str, Array]:
     by_name = {tensor.name: tensor for tensor in inputs}
     for name, array in arrays.items():
         if name not in by_name:
-            raise UsageError(f'--inputs {path}: there is no input "{name}". {suggest(name, by_name)}')
+            raise UsageError(
+                f'--inputs {path}: there is no input "{name}". {suggest(name, by_name)}'
+            )
         declared = by_name[name].shape
         if array.dtype.kind not in "biuf":
             raise UsageError(f'--inputs {path}: "{name}" holds {array.dtype}, not numbers')
         if declared is not None and (
             len(declared) != array.ndim
-            or any(isinstance(d, int) and d != s for d, s in zip(declared, array.shape, strict=True))
+            or any(
+                isinstance(d, int) and d != s for d, s in zip(declared, array.shape, strict=True)
+            )
         ):
             raise UsageError(f'--inputs {path}: "{name}" has shape {array.shape}, not {declared}')
     return arrays

@@ -13,7 +13,14 @@ from .._result import Tensor
 # These read only their input's shape or type.
 SHAPE_ONLY = frozenset({"Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"})
 RANDOM = frozenset(
-    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
+    {
+        "RandomNormal",
+        "RandomNormalLike",
+        "RandomUniform",
+        "RandomUniformLike",
+        "Multinomial",
+        "Bernoulli",
+    }
 )
 # The size of these operators' outputs depends on the values of any of their inputs...
 _RAGGED = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress"})
@@ -27,7 +34,9 @@ _SIZE_INPUTS = {
 
 def sizing_inputs(node: NodeProto) -> tuple[int, ...]:
     """The positions of the inputs whose values decide the size of `node`'s outputs."""
-    positions = range(len(node.input)) if node.op_type in _RAGGED else _SIZE_INPUTS.get(node.op_type, ())
+    positions = (
+        range(len(node.input)) if node.op_type in _RAGGED else _SIZE_INPUTS.get(node.op_type, ())
+    )
     return tuple(position for position in positions if position < len(node.input))
 
 
@@ -82,7 +91,9 @@ def needs(node: NodeProto) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def downstream(nodes: Iterable[NodeProto], names: Iterable[str], *, values_only: bool = False) -> set[str]:
+def downstream(
+    nodes: Iterable[NodeProto], names: Iterable[str], *, values_only: bool = False
+) -> set[str]:
     """`names` and every tensor computed from them. `nodes` are in topological order."""
     reached = set(names)
     for node in nodes:
@@ -111,7 +122,11 @@ def data_sized(graph: GraphProto, inputs: Iterable[str]) -> set[str]:
 
 
 def dtype_name(element_type: int) -> str:
-    name = TensorProto.DataType.Name(element_type).lower() if element_type in TensorProto.DataType.values() else "undefined"  # type: ignore[arg-type]
+    name = (
+        TensorProto.DataType.Name(element_type).lower()
+        if element_type in TensorProto.DataType.values()
+        else "undefined"
+    )  # type: ignore[arg-type]
     return {"float": "float32", "double": "float64"}.get(name, name)
 
 
@@ -124,4 +139,6 @@ def describe_value(value: onnx.ValueInfoProto) -> Tensor:
         dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or "?"
         for dim in declared.shape.dim
     )
-    return Tensor(value.name, dtype_name(declared.elem_type), shape if declared.HasField("shape") else None)
+    return Tensor(
+        value.name, dtype_name(declared.elem_type), shape if declared.HasField("shape") else None
+    )

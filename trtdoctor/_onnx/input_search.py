@@ -22,7 +22,18 @@ _MOST_SECONDS = 45
 _MOST_ELEMENTS = 1 << 24
 _COMMON_SIZES = (32, 64, 8, 224, 128, 256, 4, 2, 1, 3, 28, 384, 512, 640, 1024, 3000, 16000)
 _KEEPS_VALUES = frozenset(
-    {"Cast", "Reshape", "Unsqueeze", "Squeeze", "Identity", "Flatten", "Transpose", "Slice", "Expand", "Gather"}
+    {
+        "Cast",
+        "Reshape",
+        "Unsqueeze",
+        "Squeeze",
+        "Identity",
+        "Flatten",
+        "Transpose",
+        "Slice",
+        "Expand",
+        "Gather",
+    }
 )
 
 
@@ -46,7 +57,11 @@ def embedding_tables(model: ModelFile) -> dict[str, int]:
     origins = {tensor.name: tensor.name for tensor in model.interface.inputs}
     rows: dict[str, int] = {}
     for node in model.graph.node:
-        if node.op_type == "Gather" and node.input[1] in origins and node.input[0] in model.constants:
+        if (
+            node.op_type == "Gather"
+            and node.input[1] in origins
+            and node.input[0] in model.constants
+        ):
             dims = model.constants[node.input[0]].dims
             count, name = dims[graphs.attribute(node, "axis", 0)], origins[node.input[1]]
             rows[name] = min(count, rows.get(name, count))
@@ -63,11 +78,24 @@ def _symbol(tensor: Tensor, axis: int) -> str:
 def _first_size(tensor: Tensor, axis: int) -> int:
     name, rank = _symbol(tensor, axis).lower(), len(tensor.shape or ())
     sequence = re.search("seq|len|time|token|past", name)
-    if "channel" in name or name == "c" or (rank >= 4 and axis == 1 and is_anonymous(name.replace(f"{tensor.name.lower()}[1]", "?")) and (tensor.shape or ())[-1] not in (1, 3)):
+    if (
+        "channel" in name
+        or name == "c"
+        or (
+            rank >= 4
+            and axis == 1
+            and is_anonymous(name.replace(f"{tensor.name.lower()}[1]", "?"))
+            and (tensor.shape or ())[-1] not in (1, 3)
+        )
+    ):
         return 3
     if axis == 0 and not sequence:
         return 5
-    if re.search("audio|wav|sample", f"{name} {tensor.name.lower()}") and rank <= 3 and axis == rank - 1:
+    if (
+        re.search("audio|wav|sample", f"{name} {tensor.name.lower()}")
+        and rank <= 3
+        and axis == rank - 1
+    ):
         return 16000
     if sequence or rank < 4:
         return 16
@@ -78,15 +106,30 @@ class InputSearch:
     """Climbs towards inputs that run: a change is kept when it moves the failure further on."""
 
     def __init__(
-        self, reference: Reference, sampler: Sampler, tensors: Sequence[Tensor], known: Mapping[str, Shape]
+        self,
+        reference: Reference,
+        sampler: Sampler,
+        tensors: Sequence[Tensor],
+        known: Mapping[str, Shape],
     ) -> None:
-        self._reference, self._sampler, self._tensors, self._known = reference, sampler, tensors, known
+        self._reference, self._sampler, self._tensors, self._known = (
+            reference,
+            sampler,
+            tensors,
+            known,
+        )
         self._order = {name: index for index, name in enumerate(reference.model.nodes)}
         self._fixed: dict[str, int] = {}
         self.free: dict[str, int] = {}
         for tensor in tensors:
-            if tensor.shape is None and tensor.name not in known and tensor.dtype[:3] in ("flo", "int", "uin", "boo"):
-                raise Skip(f'input "{tensor.name}" declares no shape: give it with --opt-shapes or --inputs')
+            if (
+                tensor.shape is None
+                and tensor.name not in known
+                and tensor.dtype[:3] in ("flo", "int", "uin", "boo")
+            ):
+                raise Skip(
+                    f'input "{tensor.name}" declares no shape: give it with --opt-shapes or --inputs'
+                )
             for axis, declared in enumerate(tensor.shape or ()):
                 if isinstance(declared, str) and axis != tensor.batch_axis:
                     if tensor.name in known:
@@ -99,8 +142,10 @@ class InputSearch:
         sizes = guess.sizes | self._fixed
         return {
             tensor.name: tuple(
-                guess.batch if axis == tensor.batch_axis
-                else declared if isinstance(declared, int)
+                guess.batch
+                if axis == tensor.batch_axis
+                else declared
+                if isinstance(declared, int)
                 else sizes[_symbol(tensor, axis)]
                 for axis, declared in enumerate(
                     self._known.get(tensor.name, ()) if tensor.shape is None else tensor.shape
@@ -138,13 +183,20 @@ class InputSearch:
         if stay:
             return
         # A flattened feature map or a position table betrays the side of a square image.
-        sides = [math.isqrt(n) * s for n in hints if math.isqrt(n) ** 2 in (n, n - 1) and n > 3 for s in (4, 8, 14, 16, 32)]
+        sides = [
+            math.isqrt(n) * s
+            for n in hints
+            if math.isqrt(n) ** 2 in (n, n - 1) and n > 3
+            for s in (4, 8, 14, 16, 32)
+        ]
         sizes = list(dict.fromkeys([*_COMMON_SIZES[:5], *hints, *_COMMON_SIZES, *sides]))
         together = [name for name, size in self.free.items() if size not in (3, 5)]
         for size in sizes if together else ():
             yield guess._replace(sizes=guess.sizes | dict.fromkeys(together, size))
         if any(tensor.batch_axis is not None for tensor in self._tensors):
-            batches = dict.fromkeys([1, 2, 3, 4, 8, *(n for n in hints if n <= 256), 5, 6, 7, 16, 32])
+            batches = dict.fromkeys(
+                [1, 2, 3, 4, 8, *(n for n in hints if n <= 256), 5, 6, 7, 16, 32]
+            )
             yield from (guess._replace(batch=batch) for batch in batches)
         # A mask as long as the cached and the new tokens together.
         sums = [a + b for a in set(guess.sizes.values()) for b in (*set(guess.sizes.values()), 1)]

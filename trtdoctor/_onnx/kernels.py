@@ -15,7 +15,9 @@ from .model_file import ModelFile
 from .runtime import RunError, Session
 
 # Each session owns its thread pool, so only the operators that dominate a run get one.
-_HEAVY = frozenset({"Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum", "Attention", "LSTM", "GRU"})
+_HEAVY = frozenset(
+    {"Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum", "Attention", "LSTM", "GRU"}
+)
 _HEAVY_THREADS = min(4, os.cpu_count() or 1)
 
 
@@ -54,7 +56,9 @@ class Kernels:
             *(item.SerializeToString() for item in node.attribute),
         )  # fmt: skip
         if key not in self._sessions:
-            single = helper.make_node(node.op_type, inputs, outputs, "trtdoctor.node", domain=node.domain)
+            single = helper.make_node(
+                node.op_type, inputs, outputs, "trtdoctor.node", domain=node.domain
+            )
             single.attribute.extend(node.attribute)
             weights = {names[name]: tensor for name, tensor in embedded.items()}
             self._sessions[key] = self._open(single, types, weights)
@@ -73,7 +77,9 @@ class Kernels:
         self, node: NodeProto, types: dict[str, tuple[bool, int]], weights: dict[str, TensorProto]
     ) -> Session | None:
         inputs = [
-            (helper.make_tensor_sequence_value_info if sequence else helper.make_tensor_value_info)(name, kind, None)
+            (helper.make_tensor_sequence_value_info if sequence else helper.make_tensor_value_info)(
+                name, kind, None
+            )
             for name, (sequence, kind) in types.items()
         ]
         outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]

@@ -50,12 +50,24 @@ class _Tracker:
     def visit(self, step: Step) -> None:
         node, inputs = step.node, [each.value if each else None for each in step.inputs]
         sizing = graphs.sizing_inputs(node)
-        ragged = any(v in self.ragged or (i in sizing and v in self.data) for i, v in enumerate(inputs))
-        is_data = ragged or (node.op_type not in graphs.SHAPE_ONLY and not self.data.isdisjoint(inputs))
-        spoiled = [v for i, v in enumerate(inputs) if v and v in self.roots and (i not in sizing or node.op_type.startswith("Non"))]
+        ragged = any(
+            v in self.ragged or (i in sizing and v in self.data) for i, v in enumerate(inputs)
+        )
+        is_data = ragged or (
+            node.op_type not in graphs.SHAPE_ONLY and not self.data.isdisjoint(inputs)
+        )
+        spoiled = [
+            v
+            for i, v in enumerate(inputs)
+            if v and v in self.roots and (i not in sizing or node.op_type.startswith("Non"))
+        ]
         # Indices into a flattened batch differ by design; the damage travels in the values.
         spoiled = [value for value in spoiled if value.floating] or spoiled
-        inherited = min((self.roots[v] for v in spoiled), key=lambda v: (v not in self.data, v.order), default=None)
+        inherited = min(
+            (self.roots[v] for v in spoiled),
+            key=lambda v: (v not in self.data, v.order),
+            default=None,
+        )
         shared = graphs.is_random(node) or node.op_type == "DynamicQuantizeLinear"
         self.quantised |= node.op_type == "DynamicQuantizeLinear"
         for output in step.outputs:

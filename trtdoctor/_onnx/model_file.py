@@ -90,11 +90,15 @@ class ModelFile:
         for function in self.proto.functions:
             for top in function.node:
                 for node in graphs.with_inner(top):
-                    node.metadata_props.add(key=_FUNCTION_TAG, value=f"{function.name}\n{node.name}")
+                    node.metadata_props.add(
+                        key=_FUNCTION_TAG, value=f"{function.name}\n{node.name}"
+                    )
         try:
             self.proto = inliner.inline_local_functions(self.proto)
         except Exception as error:
-            raise InvalidModel(f"its functions cannot be expanded: {error}", _EXPORT_AGAIN) from None
+            raise InvalidModel(
+                f"its functions cannot be expanded: {error}", _EXPORT_AGAIN
+            ) from None
 
     def _name_nodes(self, graph: GraphProto, scope: str, taken: set[str]) -> None:
         for node in graph.node:
@@ -193,7 +197,9 @@ class ModelFile:
                 raise InvalidModel(message, "Copy the data file again; it is truncated or stale.")
             self.weight_bytes += int(length) or size
         if self.data_files:
-            self.folder = Path(os.path.commonpath([file.parent for file in self.data_files.values()]))
+            self.folder = Path(
+                os.path.commonpath([file.parent for file in self.data_files.values()])
+            )
 
     def relocate(self, graph: GraphProto) -> None:
         """Makes the external references of a copied graph relative to `folder`."""
@@ -216,10 +222,18 @@ class ModelFile:
         return np.fromfile(file, dtype, count, offset=offset).reshape(tuple(tensor.dims))
 
     def describe(self, node: NodeProto) -> Node:
-        name = self.original_names.get(node.name, node.name) or next(iter(node.output), node.op_type)
+        name = self.original_names.get(node.name, node.name) or next(
+            iter(node.output), node.op_type
+        )
         scope = self._scopes.get(node.name, "")
         return Node(
-            name, node.op_type, node.domain, tuple(node.input), tuple(node.output), scope, source_of(node)
+            name,
+            node.op_type,
+            node.domain,
+            tuple(node.input),
+            tuple(node.output),
+            scope,
+            source_of(node),
         )
 
     @functools.cached_property
@@ -258,18 +272,25 @@ class ModelFile:
     @functools.cached_property
     def summary(self) -> Summary:
         types = {tensor.dtype for tensor in self.interface.tensors}
-        types |= {graphs.dtype_name(kind) for kind in {t.data_type for t in self.constants.values()}}
+        types |= {
+            graphs.dtype_name(kind) for kind in {t.data_type for t in self.constants.values()}
+        }
         casts = {graphs.attribute(n, "to") for n in self.nodes.values() if n.op_type == "Cast"}
         types |= {graphs.dtype_name(kind) for kind in casts if isinstance(kind, int)}
         operators = " ".join({node.op_type for node in self.nodes.values()})
-        versions = [each.version for each in self.proto.opset_import if each.domain in ("", "ai.onnx")]
+        versions = [
+            each.version for each in self.proto.opset_import if each.domain in ("", "ai.onnx")
+        ]
         return Summary(
             self.interface,
             exporter_of(self.proto),
             max(versions, default=0),
-            "quantised" if re.search("(?i)quantize|QLinear|Integer|NBits", operators)
-            else "bf16" if "bfloat16" in types
-            else "fp16" if "float16" in types
+            "quantised"
+            if re.search("(?i)quantize|QLinear|Integer|NBits", operators)
+            else "bf16"
+            if "bfloat16" in types
+            else "fp16"
+            if "float16" in types
             else "fp32",
             tuple(str(file) for location, file in self.data_files.items() if location != IN_PLACE),
         )

@@ -69,7 +69,9 @@ def _peak(data: Any) -> float:
     return float(np.max(np.abs(data), where=np.isfinite(data), initial=0))
 
 
-def trace_overflow(reference: Reference, feeds: Mapping[str, Any], simulate: bool) -> list[Overflow]:
+def trace_overflow(
+    reference: Reference, feeds: Mapping[str, Any], simulate: bool
+) -> list[Overflow]:
     """With `simulate`, every float tensor is limited; otherwise only those that are FP16 already."""
 
     def load(lane: int, data: Any) -> Any:
@@ -108,9 +110,15 @@ def trace_overflow(reference: Reference, feeds: Mapping[str, Any], simulate: boo
 
 def _only_masked(exact: Any, limited: Any) -> bool:
     """Whether an output differs only in that its masked entries, hugely negative, became -inf."""
-    if not (_is_float(exact, "float32") and isinstance(limited, np.ndarray)) or exact.shape != limited.shape:
+    if (
+        not (_is_float(exact, "float32") and isinstance(limited, np.ndarray))
+        or exact.shape != limited.shape
+    ):
         return False
-    return difference(_widen(limited), np.where(exact < -1e8, -np.inf, exact).astype(np.float32)) <= _HARM
+    return (
+        difference(_widen(limited), np.where(exact < -1e8, -np.inf, exact).astype(np.float32))
+        <= _HARM
+    )
 
 
 def _action(inputs: list[Live], exact: Any) -> str:

@@ -36,6 +36,8 @@ def source_of(node: NodeProto) -> str:
     frames = _FRAME.findall(notes.get("pkg.torch.onnx.stack_trace", ""))[::-1]
     for file, line, code in frames or _SCRIPT_FRAME.findall(node.doc_string):
         if not _FRAMEWORK.search(file):
-            parts.append(f"from {PureWindowsPath(file).name}:{line}" + (f" `{code}`" if code else ""))
+            parts.append(
+                f"from {PureWindowsPath(file).name}:{line}" + (f" `{code}`" if code else "")
+            )
             break
     return ", ".join(parts)

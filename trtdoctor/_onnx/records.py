@@ -18,7 +18,9 @@ class Node(NamedTuple):
     scope: str = ""
     source: str = ""
 
-    def location(self, file: str, note: str, role: Literal["cause", "symptom"] = "cause") -> Location:
+    def location(
+        self, file: str, note: str, role: Literal["cause", "symptom"] = "cause"
+    ) -> Location:
         context = [part for part in (self.scope, self.source) if part]
         return Location(role, file, node=self.name, note=", ".join([note, *context]))
 

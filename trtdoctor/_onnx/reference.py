@@ -49,7 +49,11 @@ class Reference:
             count, condition = [*node.input, "", ""][:2]
             body = graphs.bodies(node)[0]
             trips = self.model.small_integers(count)
-            if (count and not (trips and trips[0] >= 1 << 31)) or len(body.input) < 2 or not body.output:
+            if (
+                (count and not (trips and trips[0] >= 1 << 31))
+                or len(body.input) < 2
+                or not body.output
+            ):
                 continue
             copies = {n.output[0]: n.input[0] for n in body.node if n.op_type == "Identity"}
             again = copies.get(body.output[0].name, body.output[0].name)
@@ -64,7 +68,9 @@ class Reference:
 
     def _cut(self) -> None:
         graph = self.model.graph
-        blocked = [n for n in graph.node if any(i.name in self.foreign for i in graphs.with_inner(n))]
+        blocked = [
+            n for n in graph.node if any(i.name in self.foreign for i in graphs.with_inner(n))
+        ]
         lost = graphs.downstream(graph.node, (name for n in blocked for name in n.output if name))
         self.nodes = [node for node in graph.node if lost.isdisjoint(node.output)]
         self.lost_nodes = [node for node in graph.node if not lost.isdisjoint(node.output)]

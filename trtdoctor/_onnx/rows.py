@@ -23,7 +23,11 @@ def difference(actual: Array, expected: Array) -> float:
             finite = np.isfinite(actual) & np.isfinite(expected)
             if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
                 return 1.0
-            return difference(actual[finite], expected[finite]) if np.isfinite(gap[finite]).all() else 1.0
+            return (
+                difference(actual[finite], expected[finite])
+                if np.isfinite(gap[finite]).all()
+                else 1.0
+            )
         if not largest:
             return 0.0
         # Masks hold values near the type's limit, which must not set the scale.
@@ -38,7 +42,11 @@ def is_padded(batched: Array, alone: Sequence[Array], batch: int) -> bool:
     """Whether more than the batch axis differs, as when rows are padded to the longest."""
     return any(
         each.ndim != batched.ndim
-        or [size * batch == full for size, full in zip(each.shape, batched.shape, strict=True) if size != full]
+        or [
+            size * batch == full
+            for size, full in zip(each.shape, batched.shape, strict=True)
+            if size != full
+        ]
         not in ([], [True])
         for each in alone
     )
@@ -52,7 +60,11 @@ def arrangements(batched: Array, alone: Sequence[Array], batch: int) -> Iterator
     if all(each.shape == batched.shape for each in alone):
         yield [batched for _ in alone]
         return
-    axes = [a for a in range(first.ndim) if all(e.shape[a] * batch == batched.shape[a] > 0 for e in alone)]
+    axes = [
+        a
+        for a in range(first.ndim)
+        if all(e.shape[a] * batch == batched.shape[a] > 0 for e in alone)
+    ]
     if not axes:
         return
     axis, length = axes[0], first.shape[axes[0]]
@@ -64,8 +76,12 @@ def arrangements(batched: Array, alone: Sequence[Array], batch: int) -> Iterator
             yield [batched[tuple(corner)] for corner in corners]
         return
     # The batch may be any factor of its axis: (batch * heads), (time * batch), (2 * batch * n).
-    for outer in (n for n in dict.fromkeys([1, length, *range(2, min(length, 65))]) if length % n == 0):
-        split = batched.reshape(*batched.shape[:axis], outer, batch, length // outer, *batched.shape[axis + 1 :])
+    for outer in (
+        n for n in dict.fromkeys([1, length, *range(2, min(length, 65))]) if length % n == 0
+    ):
+        split = batched.reshape(
+            *batched.shape[:axis], outer, batch, length // outer, *batched.shape[axis + 1 :]
+        )
         yield [split.take(row, axis + 1).reshape(first.shape) for row in range(len(alone))]
 
 

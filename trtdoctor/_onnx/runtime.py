@@ -35,7 +35,9 @@ class RunError(Exception):
         text = text.rpartition("Status Message: ")[2]
         # Failed assertions start with a C++ file, signature and condition.
         text = re.sub(r"^\S+:\d+ .*? was false\. (?=\S)", "", text)
-        text = re.sub(r"^\S+\.(?:cc|h):\d+ (?:.*?\)(?: const)?(?: \[with .*?\])?|\w+) (?=[A-Z])", "", text)
+        text = re.sub(
+            r"^\S+\.(?:cc|h):\d+ (?:.*?\)(?: const)?(?: \[with .*?\])?|\w+) (?=[A-Z])", "", text
+        )
         super().__init__(text[:300])
 
     @property
@@ -128,7 +130,9 @@ def _newest_opset(wanted: int) -> int:
         imports = [onnx.helper.make_opsetid("", version)]
         probe = onnx.helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=imports)
         try:
-            onnxruntime.InferenceSession(probe.SerializeToString(), providers=["CPUExecutionProvider"])
+            onnxruntime.InferenceSession(
+                probe.SerializeToString(), providers=["CPUExecutionProvider"]
+            )
         except Exception:
             continue
         return version

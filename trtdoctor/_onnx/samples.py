@@ -37,7 +37,9 @@ def role_of(tensor: Tensor, table_rows: int | None) -> str:
     if role == "mask" or (role and not is_float and tensor.dtype != "bool"):
         return role
     fixed = [size for size in tensor.shape or () if isinstance(size, int)]
-    if tensor.dtype == "bool" or (len(fixed) == len(tensor.shape or ()) <= 1 and math.prod(fixed) <= 4):
+    if tensor.dtype == "bool" or (
+        len(fixed) == len(tensor.shape or ()) <= 1 and math.prod(fixed) <= 4
+    ):
         return "flag" if tensor.batch_axis is None else "mask"
     return "values" if is_float or tensor.dtype == "uint8" else "integers"
 
@@ -63,7 +65,9 @@ class Sampler:
         """Row r holds sample `samples[r]`, by default sample r."""
         for tensor in tensors:
             if not _SUPPORTED.fullmatch(tensor.dtype):
-                raise Skip(f'input "{tensor.name}" is of type {tensor.dtype}, which is not supported')
+                raise Skip(
+                    f'input "{tensor.name}" is of type {tensor.dtype}, which is not supported'
+                )
         size = sum(math.prod(shapes[t.name]) * np.dtype(t.dtype).itemsize for t in tensors)
         if size > MOST_INPUT_BYTES:
             raise Skip(
@@ -92,8 +96,14 @@ class Sampler:
             return None
         cycle, row = divmod(sample, len(rows))
         # Identical rows would hide mixing, so repeats of real-valued data are made to differ.
-        varies = cycle and tensor.dtype.startswith("float") and role_of(tensor, self.tables.get(tensor.name)) == "values"
-        return np.asarray(np.roll(rows[row], cycle) * (1 - 0.1 * (cycle % 5)) if varies else rows[row])
+        varies = (
+            cycle
+            and tensor.dtype.startswith("float")
+            and role_of(tensor, self.tables.get(tensor.name)) == "values"
+        )
+        return np.asarray(
+            np.roll(rows[row], cycle) * (1 - 0.1 * (cycle % 5)) if varies else rows[row]
+        )
 
     def _sample(
         self, tensor: Tensor, index: int, sample: int, shape: Shape, style: Style, length: int
@@ -105,7 +115,13 @@ class Sampler:
         return np.array(np.broadcast_to(data, shape), tensor.dtype)
 
     def _generate(
-        self, tensor: Tensor, random: np.random.Generator, sample: int, shape: Shape, style: Style, length: int
+        self,
+        tensor: Tensor,
+        random: np.random.Generator,
+        sample: int,
+        shape: Shape,
+        style: Style,
+        length: int,
     ) -> Any:
         table = self.tables.get(tensor.name)
         role = role_of(tensor, table)

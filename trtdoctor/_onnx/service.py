@@ -62,7 +62,9 @@ class ReferenceService:
 
     def _trial(self, profiles: Sequence[Profile]) -> Trial:
         if repr(profiles) not in self._trials:
-            self._trials[repr(profiles)] = Chooser(self._reference, self._settings, profiles).choose()
+            self._trials[repr(profiles)] = Chooser(
+                self._reference, self._settings, profiles
+            ).choose()
         return self._trials[repr(profiles)]
 
     def summary(self) -> Summary | Flaw:
@@ -85,7 +87,9 @@ class ReferenceService:
         cases = [(trial.inputs.at(batch), "") for batch in sorted({*trial.batches, trial.working})]
         for profile in profiles:
             for position, corner in enumerate(CORNERS):
-                shapes = trial.inputs.shapes | {name: each[position] for name, each in profile.items()}
+                shapes = trial.inputs.shapes | {
+                    name: each[position] for name, each in profile.items()
+                }
                 if all(shapes != known for known, _ in cases):
                     cases.append((shapes, corner))
         runs = []
@@ -139,7 +143,11 @@ class ReferenceService:
         return graphs.downstream(nodes, sources, values_only=True)
 
     def compare(
-        self, profiles: Sequence[Profile], shapes: dict[str, Shape], produced: bytes, tolerance: Tolerance
+        self,
+        profiles: Sequence[Profile],
+        shapes: dict[str, Shape],
+        produced: bytes,
+        tolerance: Tolerance,
     ) -> tuple[OutputRun, ...]:
         trial, actual = self._trial(profiles), pickle.loads(produced)
         try:
@@ -147,7 +155,11 @@ class ReferenceService:
         except RunError:
             expected = {}
         batch, random = trial.inputs.batch_of(shapes), self._fed_by(graphs.is_random)
-        usual = max(b for b in (*trial.batches, trial.working) if b == trial.working or (b <= 4 and trial.runs_at(b)))
+        usual = max(
+            b
+            for b in (*trial.batches, trial.working)
+            if b == trial.working or (b <= 4 and trial.runs_at(b))
+        )
         typical = trial.run(trial.inputs.at(usual))
 
         def against_reference(name: str, data: Any) -> OutputRun:
@@ -162,7 +174,10 @@ class ReferenceService:
                 continue
             result = against_reference(name, data)
             if result.wrong and name in self._fed_by(self._is_discontinuous):
-                nudged = [against_reference(name, each[name]) for each in self._nudged(trial, shapes, tolerance)]
+                nudged = [
+                    against_reference(name, each[name])
+                    for each in self._nudged(trial, shapes, tolerance)
+                ]
                 result = result._replace(unstable=_explained_by(result, nudged))
             results.append(result)
         return tuple(results)
@@ -173,7 +188,9 @@ class ReferenceService:
             return "int" in graphs.dtype_name(graphs.attribute(node, "to", 0))
         return node.op_type in _DISCONTINUOUS
 
-    def _nudged(self, trial: Trial, shapes: dict[str, Shape], tolerance: Tolerance) -> list[dict[str, Any]]:
+    def _nudged(
+        self, trial: Trial, shapes: dict[str, Shape], tolerance: Tolerance
+    ) -> list[dict[str, Any]]:
         """The reference's outputs when its inputs carry noise of the size of the engine's rounding."""
         random, results = np.random.default_rng(self._settings.seed), []
         for _ in range(6):

@@ -100,7 +100,11 @@ class Walk:
         self.outputs = dict(zip(names, outputs or (), strict=True))
 
     def _live(
-        self, name: str, arrays: list[Any], node: NodeProto | None = None, inputs: Sequence[Live | None] = ()
+        self,
+        name: str,
+        arrays: list[Any],
+        node: NodeProto | None = None,
+        inputs: Sequence[Live | None] = (),
     ) -> Live:
         first = next((array for array in arrays if array is not None), None)
         sources = tuple(each and each.value for each in inputs)
@@ -111,7 +115,9 @@ class Walk:
             next(self._order),
             node,
             sources,
-            constant=node is not None and not graphs.is_random(node) and all(s.constant for s in sources if s),
+            constant=node is not None
+            and not graphs.is_random(node)
+            and all(s.constant for s in sources if s),
             floating=isinstance(first, np.ndarray) and first.dtype.kind == "f",
         )
         self.values.append(value)
@@ -197,7 +203,9 @@ class Walk:
         return (yield from self._body(body, (), scope))
 
     def _loop(self, node: NodeProto, scope: _Scope) -> Steps:
-        count, condition, *carried = (self._find(name, scope) if name else None for name in node.input)
+        count, condition, *carried = (
+            self._find(name, scope) if name else None for name in node.input
+        )
         trips = _agreed(count) if count else None
         if trips is None or trips > _MOST_ITERATIONS:
             return None
@@ -210,7 +218,12 @@ class Walk:
                 return None
             if not agreed:
                 break
-            counter = self._live(body.input[0].name, [np.array(iteration, np.int64)] * len(self._lanes), node, [count])
+            counter = self._live(
+                body.input[0].name,
+                [np.array(iteration, np.int64)] * len(self._lanes),
+                node,
+                [count],
+            )
             going, *results = (yield from self._body(body, [counter, going, *state], scope)) or ()
             state, scanned = results[: len(state)], results[len(state) :]
             scans.append(scanned)

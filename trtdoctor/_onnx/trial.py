@@ -35,17 +35,27 @@ class Trial:
     """`batches` are the sizes asked for, and `working` is one at which the model is known to run."""
 
     def __init__(
-        self, reference: Reference, sampler: Sampler, inputs: Inputs, style: Style, batches: Sequence[int], working: int
+        self,
+        reference: Reference,
+        sampler: Sampler,
+        inputs: Inputs,
+        style: Style,
+        batches: Sequence[int],
+        working: int,
     ) -> None:
         self.reference, self.sampler, self.inputs, self.style = reference, sampler, inputs, style
         self.batches, self.working = list(batches) if inputs.batched else [1], working
         self._kept: dict[object, Outputs] = {}
         self._outcomes: dict[object, dict[str, Shape | None] | RunError] = {}
 
-    def feeds(self, shapes: dict[str, Shape], samples: Sequence[int] | None = None) -> dict[str, Array]:
+    def feeds(
+        self, shapes: dict[str, Shape], samples: Sequence[int] | None = None
+    ) -> dict[str, Array]:
         return self.sampler.feeds(self.inputs.tensors, shapes, self.style, samples)
 
-    def remember(self, shapes: dict[str, Shape], outputs: Outputs, samples: Sequence[int] | None = None) -> None:
+    def remember(
+        self, shapes: dict[str, Shape], outputs: Outputs, samples: Sequence[int] | None = None
+    ) -> None:
         key = (*shapes.values(), *(samples or ()))
         self._outcomes[key] = {name: shape_of(data) for name, data in outputs.items()}
         held = (data for each in (*self._kept.values(), outputs) for data in each.values())
@@ -64,7 +74,9 @@ class Trial:
             outputs = self.reference.run(self.feeds(shapes, samples))
         except RunError as error:
             if error.out_of_memory:
-                raise Skip(f"the model runs out of memory at {shapes}: ask for smaller shapes") from None
+                raise Skip(
+                    f"the model runs out of memory at {shapes}: ask for smaller shapes"
+                ) from None
             self._outcomes[key] = error
             raise
         self.remember(shapes, outputs, samples)
@@ -181,31 +193,48 @@ class Trial:
             raise Skip("every row of the data is the same: give several samples with --inputs")
 
         model, sample = self.reference.model, self.alone(0)
-        drawn = (o for n in self.reference.nodes if any(map(graphs.is_random, graphs.with_inner(n))) for o in n.output)
+        drawn = (
+            o
+            for n in self.reference.nodes
+            if any(map(graphs.is_random, graphs.with_inner(n)))
+            for o in n.output
+        )
         random = graphs.downstream(self.reference.nodes, drawn)
         broken = {name for fault in self.batch_faults for name in fault.shapes}
         names = [
-            name for name in self.output_shapes
-            if name not in broken and name in self._from_batch and isinstance(sample[name], np.ndarray)
+            name
+            for name in self.output_shapes
+            if name not in broken
+            and name in self._from_batch
+            and isinstance(sample[name], np.ndarray)
         ]
         # A (batch, batch) output is by design, unless the file declares one of those axes fixed.
         suspects = [
-            t.name for t in model.interface.outputs
-            if t.name in names and self.growth(t.name).kind == "square"
+            t.name
+            for t in model.interface.outputs
+            if t.name in names
+            and self.growth(t.name).kind == "square"
             and sum(isinstance(size, str) for size in t.shape or "??") < 2
         ]
         comparable = [name for name in names if self.growth(name).follows]
         padded = graphs.data_sized(model.graph, self._from_batch) if random else set()
-        uncompared = [n for n in names if n not in comparable + suspects or (n in random and n in padded)]
+        uncompared = [
+            n for n in names if n not in comparable + suspects or (n in random and n in padded)
+        ]
         comparable = [name for name in comparable if name not in uncompared]
         suspects += [name for name in comparable if name in random]
-        notes = [f'rows of "{name}" were not compared: it has no fixed part for each sample' for name in uncompared]
+        notes = [
+            f'rows of "{name}" were not compared: it has no fixed part for each sample'
+            for name in uncompared
+        ]
         if not comparable + suspects:
             raise Skip("no output has a row for each sample that could be compared")
 
         traced, rounding_only = batches[0], set[str]()
         for batch in batches:
-            gaps = self._differences(batch, [n for n in comparable if n not in suspects and n not in rounding_only])
+            gaps = self._differences(
+                batch, [n for n in comparable if n not in suspects and n not in rounding_only]
+            )
             if gaps and max(gaps.values()) < _FAINT and self._ignores_mates(batch, gaps):
                 rounding_only.update(gaps)
             elif gaps:
@@ -215,9 +244,13 @@ class Trial:
             return RowStudy((), tuple(notes))
         alone = [self.feeds(self.inputs.at(1), [row]) for row in range(min(traced, _ROWS_ALONE))]
         feeds = [self.feeds(self.inputs.at(traced)), *alone]
-        faults, quantised = trace_mixing(self.reference, self.inputs.tensors, traced, feeds, suspects)
+        faults, quantised = trace_mixing(
+            self.reference, self.inputs.tensors, traced, feeds, suspects
+        )
         if quantised:
-            notes.append("dynamic quantisation shares one scale across the batch, so rows differ slightly")
+            notes.append(
+                "dynamic quantisation shares one scale across the batch, so rows differ slightly"
+            )
         return RowStudy(tuple(faults), tuple(notes))
 
     @property

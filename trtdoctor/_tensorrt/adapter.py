@@ -86,4 +86,6 @@ class Adapter:
 
     def take_errors(self) -> tuple[str, ...]:
         prefix = "[TRT] [E] "
-        return tuple(line.removeprefix(prefix) for line in self.take_log() if line.startswith(prefix))
+        return tuple(
+            line.removeprefix(prefix) for line in self.take_log() if line.startswith(prefix)
+        )

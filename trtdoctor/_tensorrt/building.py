@@ -24,7 +24,14 @@ class BuildRequest(NamedTuple):
     values: Mapping[str, Shape]
 
 
-def _configure(adapter: Adapter, builder: Any, network: Any, request: BuildRequest, settings: Settings, fp16: bool) -> Any:
+def _configure(
+    adapter: Adapter,
+    builder: Any,
+    network: Any,
+    request: BuildRequest,
+    settings: Settings,
+    fp16: bool,
+) -> Any:
     from polygraphy.backend import trt as polygraphy_trt
 
     profiles = []
@@ -39,7 +46,9 @@ def _configure(adapter: Adapter, builder: Any, network: Any, request: BuildReque
     # TF32 is on in trtexec and in the builder, so it is on in the engines that people deploy.
     config = polygraphy_trt.CreateConfig(tf32=True, fp16=fp16, profiles=profiles)(builder, network)
     known = getattr(getattr(adapter.trt, "TacticSource", None), "__members__", {})
-    libraries = sum(1 << int(known[name]) for name in ("CUBLAS", "CUBLAS_LT", "CUDNN") if name in known)
+    libraries = sum(
+        1 << int(known[name]) for name in ("CUBLAS", "CUBLAS_LT", "CUDNN") if name in known
+    )
     if libraries:
         others = config.get_tactic_sources() & ~libraries
         config.set_tactic_sources(others | libraries if settings.library_tactics else others)

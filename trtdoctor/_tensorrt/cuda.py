@@ -28,7 +28,9 @@ class Driver:
             name = c_char_p()
             if hasattr(self._library, "cuGetErrorName"):
                 self._library.cuGetErrorName(code, byref(name))
-            raise CudaError(f"{function} failed with error {code} {(name.value or b'').decode()}".strip())
+            raise CudaError(
+                f"{function} failed with error {code} {(name.value or b'').decode()}".strip()
+            )
 
     def _integer(self, function: str, *arguments: object) -> int:
         value = c_int()
@@ -45,7 +47,9 @@ class Driver:
         for index in range(self._integer("cuDeviceGetCount")):
             device, name = self._integer("cuDeviceGet", index), ctypes.create_string_buffer(256)
             self._call("cuDeviceGetName", name, len(name), device)
-            major, minor = (self._integer("cuDeviceGetAttribute", a, device) for a in _COMPUTE_CAPABILITY)
+            major, minor = (
+                self._integer("cuDeviceGetAttribute", a, device) for a in _COMPUTE_CAPABILITY
+            )
             found.append(f"{name.value.decode()} (compute capability {major}.{minor})")
         return found
 

@@ -49,7 +49,12 @@ def describe_engine(trt: Any, engine: Any) -> Interface:
 
 class Executor:
     def __init__(self, adapter: Adapter, engine: Any, interface: Interface) -> None:
-        self._adapter, self._trt, self._engine, self.interface = adapter, adapter.trt, engine, interface
+        self._adapter, self._trt, self._engine, self.interface = (
+            adapter,
+            adapter.trt,
+            engine,
+            interface,
+        )
         for tensor in interface.tensors:
             linear = engine.get_tensor_format(tensor.name) == self._trt.TensorFormat.LINEAR
             if not linear or tensor.dtype not in np.sctypeDict:
@@ -154,15 +159,21 @@ class Executor:
             self._infer_shapes()
             outputs = self._bind_outputs()
             self._driver.synchronize()
-            self._require(context.execute_async_v3(self._stream), "execute", "enqueueV3 returned false")
+            self._require(
+                context.execute_async_v3(self._stream), "execute", "enqueueV3 returned false"
+            )
             self._driver.synchronize()
             for tensor in self.interface.outputs:
                 known = tensor.name in self._reported
                 self._require(known, "unresolved", f'the shape of "{tensor.name}" still holds -1')
                 if tensor.name not in outputs:
-                    data = outputs[tensor.name] = np.empty(self._reported[tensor.name], tensor.dtype)
+                    data = outputs[tensor.name] = np.empty(
+                        self._reported[tensor.name], tensor.dtype
+                    )
                     if data.size:
-                        self._driver.download(data.ctypes.data, self._pointers[tensor.name], data.nbytes)
+                        self._driver.download(
+                            data.ctypes.data, self._pointers[tensor.name], data.nbytes
+                        )
         except CudaError as error:
             if "OUT_OF_MEMORY" in str(error):
                 raise Skip(f"the GPU has too little free memory: {error}") from None
@@ -170,6 +181,8 @@ class Executor:
         except StepFailed as failure:
             shape_inputs = [t.name for t in self.interface.inputs if self._on_host(t.name)]
             if shape_inputs and failure.step in ("output-shape", "unset"):
-                raise Skip(f'"{shape_inputs[0]}" holds a shape: give its values with --inputs') from None
+                raise Skip(
+                    f'"{shape_inputs[0]}" holds a shape: give its values with --inputs'
+                ) from None
             raise
         return outputs

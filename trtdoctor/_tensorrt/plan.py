@@ -41,7 +41,10 @@ def parse_header(head: bytes, size: int) -> PlanHeader:
     if magic not in MAGICS:
         mistaken = impostor(head)
         if mistaken is None and re.match(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head):
-            mistaken = ("an ONNX model", "Build an engine from it: trtexec --onnx=... --saveEngine=...")
+            mistaken = (
+                "an ONNX model",
+                "Build an engine from it: trtexec --onnx=... --saveEngine=...",
+            )
         return PlanHeader(size, impostor=mistaken)
     if len(head) < 32:
         return PlanHeader(size, known=True, expected_size=32)
@@ -56,7 +59,12 @@ def parse_header(head: bytes, size: int) -> PlanHeader:
     numbers = tuple(head[24:28])
     if magic == b"vtrt":
         plausible = 1 <= numbers[0] <= 6
-        return PlanHeader(size, True, Release(numbers if plausible else (), rtx=True), length if plausible else None)
+        return PlanHeader(
+            size,
+            True,
+            Release(numbers if plausible else (), rtx=True),
+            length if plausible else None,
+        )
     return PlanHeader(size, True, Release(numbers) if 8 <= numbers[0] <= 20 else None)
 
 

@@ -43,7 +43,11 @@ class TensorRTService:
         return self._adapter.backend
 
     def build(
-        self, path: bytes, hashes: tuple[str, ...], profiles: Sequence[Profile] | None, values: Mapping[str, Shape]
+        self,
+        path: bytes,
+        hashes: tuple[str, ...],
+        profiles: Sequence[Profile] | None,
+        values: Mapping[str, Shape],
     ) -> Build:
         request = BuildRequest(Path(os.fsdecode(path)), hashes, profiles, values)
         try:
@@ -92,7 +96,9 @@ class TensorRTService:
             return Executed({}, failed_step=failure.step, error=str(failure))
         return Executed({name: data.shape for name, data in outputs.items()}, pickle.dumps(outputs))
 
-    def run_alone(self, profile: int, tensors: Sequence[Tensor], shapes: dict[str, Shape], batch: int | None) -> Executed:
+    def run_alone(
+        self, profile: int, tensors: Sequence[Tensor], shapes: dict[str, Shape], batch: int | None
+    ) -> Executed:
         """Runs on generated data. With no model to compare with, rows are compared with each other."""
         sampler = Sampler(self._settings.seed, given=load_given(self._settings.inputs, tensors))
 
@@ -107,13 +113,17 @@ class TensorRTService:
                 mixed = [
                     name
                     for name, data in outputs.items()
-                    if data.shape[:1] == (batch,) and data.dtype.kind == "f" and batch not in data.shape[1:]
+                    if data.shape[:1] == (batch,)
+                    and data.dtype.kind == "f"
+                    and batch not in data.shape[1:]
                     and data.shape == swapped[name].shape == again[name].shape
                     and difference(again[name][0], data[0]) < _MIXING / 10
                     and difference(swapped[name][0], data[0]) > _MIXING
                 ]
         except StepFailed as failure:
             return Executed({}, failed_step=failure.step, error=str(failure))
-        non_finite = [n for n, data in outputs.items() if data.dtype.kind == "f" and np.isnan(data).any()]
+        non_finite = [
+            n for n, data in outputs.items() if data.dtype.kind == "f" and np.isnan(data).any()
+        ]
         shown = {name: data.shape for name, data in outputs.items()}
         return Executed(shown, mixed=tuple(mixed), non_finite=tuple(non_finite))

@@ -10,20 +10,23 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .._logs.log import Log, Message
     from .._machine.machine import Machine
-    from .._onnx.records import Node
+    from .._onnx.records import BatchFault, Node
     from .._release import Release
-    from .._result import Drawing, Environment, Interface, Library, Run, Subject, Tensor
+    from .._result import Drawing, Environment, Interface, Library, OutputRun, Run, Subject, Tensor
+    from .._source.facts import ApiUse
     from .._source.program import Program
     from ._deployment import Deployment
     from ._engine import Engine
     from ._model import Model
 
 __all__ = [
-    "Deployment", "Drawing", "Engine", "Environment", "Interface", "Library", "Log", "Machine",
-    "Message", "Model", "Node", "Program", "Release", "Run", "Subject", "Tensor",
+    "ApiUse", "BatchFault", "Deployment", "Drawing", "Engine", "Environment", "Interface", "Library", "Log", "Machine",
+    "Message", "Model", "Node", "OutputRun", "Program", "Release", "Run", "Subject", "Tensor",
 ]  # fmt: skip
 
 _HOMES = {
+    "ApiUse": ".._source.facts",
+    "BatchFault": ".._onnx.records",
     "Deployment": "._deployment",
     "Engine": "._engine",
     "Log": ".._logs.log",

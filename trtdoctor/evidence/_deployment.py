@@ -36,13 +36,17 @@ def item_bytes(dtype: str) -> int:
 
 
 class Deployment:
-    def __init__(self, model: Path | None, plan: Path | None, settings: Settings, progress: Progress) -> None:
+    def __init__(
+        self, model: Path | None, plan: Path | None, settings: Settings, progress: Progress
+    ) -> None:
         self.settings = settings
         wanted = settings.target or (read_header(plan).release if plan else None)
         self._tensorrt = TensorRT(settings, progress, prefer_rtx=bool(wanted and wanted.rtx))
         self._tensorrt.start()
         self.engine = Engine(plan, settings, self._tensorrt)
-        self.model = model and Model(model, settings, self._tensorrt, progress, self.engine._profiles_if_given)
+        self.model = model and Model(
+            model, settings, self._tensorrt, progress, self.engine._profiles_if_given
+        )
         self.engine.model = self.model
         self.file = self.model.file if self.model else self.engine.file
 
@@ -83,7 +87,9 @@ class Deployment:
             interface = model.interface._replace(profiles=_optional(lambda: model.profiles) or ())
             inputs, runs = _optional(lambda: model.inputs), _optional(lambda: model.runs)
         axes = {tensor.name: tensor.batch_axis for tensor in inputs.tensors} if inputs else {}
-        interface = interface._replace(inputs=tuple(t._replace(batch_axis=axes.get(t.name)) for t in interface.inputs))
+        interface = interface._replace(
+            inputs=tuple(t._replace(batch_axis=axes.get(t.name)) for t in interface.inputs)
+        )
         return interface._replace(buffers=tuple(_buffers(interface, runs or ())))
 
     def _stage(self, name: str, used: bool, describe: Callable[[], str]) -> Stage:
@@ -112,10 +118,13 @@ class Deployment:
         if build.outcome == "parsed":
             raise Skip(f"{release} parsed the model; a build needs valid --min/opt/max-shapes")
         if not build.has_plan:
-            raise Skip(f"{release} {'rejected' if build.outcome == 'rejected' else 'could not build'} the model")
+            raise Skip(
+                f"{release} {'rejected' if build.outcome == 'rejected' else 'could not build'} the model"
+            )
         notes = [
             ", standing in for the release you deploy" * self.model.stand_in,
-            ", in the model's own precision, as it has no FP16 flag" * (self.settings.fp16 and not build.fp16),
+            ", in the model's own precision, as it has no FP16 flag"
+            * (self.settings.fp16 and not build.fp16),
             " (cached)" * (build.outcome == "cached"),
         ]
         return f"{release}{''.join(notes)}"
@@ -128,7 +137,12 @@ class Deployment:
         model, engine = self.model, self.engine
         if model and (inputs := _optional(lambda: model.inputs)):
             yield from inputs.assumptions
-        if model and not self.engine_given and not self.settings.profiles and (flags := _optional(model.shape_flags)):
+        if (
+            model
+            and not self.engine_given
+            and not self.settings.profiles
+            and (flags := _optional(model.shape_flags))
+        ):
             yield f"profile {flags}"
         if model and was_used(model, "row_study") and (study := _optional(lambda: model.row_study)):
             yield from study.notes
@@ -141,9 +155,17 @@ class Deployment:
     def _describe(self) -> Subject:
         model, engine, everything = self.model, self.engine, not self.settings.select
         stages = (
-            self._stage("reference", everything or model is None or was_used(model, "_inputs"), self._reference_detail),
-            self._stage("build", everything or model is None or was_used(model, "build"), self._build_detail),
-            self._stage("engine-run", everything or was_used(engine, "results"), self._engine_detail),
+            self._stage(
+                "reference",
+                everything or model is None or was_used(model, "_inputs"),
+                self._reference_detail,
+            ),
+            self._stage(
+                "build", everything or model is None or was_used(model, "build"), self._build_detail
+            ),
+            self._stage(
+                "engine-run", everything or was_used(engine, "results"), self._engine_detail
+            ),
         )
         hashes = (model and _optional(lambda: model.hashes)) or {}
         return Subject(
@@ -163,7 +185,11 @@ def _buffers(interface: Interface, runs: tuple[Run, ...]) -> Iterator[Buffer]:
     for index, profile in enumerate(interface.profiles or ({},)):
         largest = {name: each.max for name, each in profile.items()}
         run = next((r for r in runs if largest.items() <= r.inputs.items()), None)
-        shapes = largest | (run.inputs | {o.name: o.shape for o in run.outputs if o.shape is not None} if run else {})
+        shapes = largest | (
+            run.inputs | {o.name: o.shape for o in run.outputs if o.shape is not None}
+            if run
+            else {}
+        )
         for slot, tensor in enumerate(interface.tensors):
             shape = shapes.get(tensor.name)
             size = None if shape is None else math.prod(shape) * item_bytes(tensor.dtype)

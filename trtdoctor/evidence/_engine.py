@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .._errors import Interrupted, Skip
 from .._files import display_path
 from .._lazy import once
+from .._machine.machine import Machine
 from .._onnx.records import Inputs, Tolerance
 from .._release import Release
 from .._result import Interface, OutputRun, Profile, Run, Shape
@@ -43,7 +44,11 @@ class Engine:
 
     @property
     def file(self) -> str:
-        return self.model.file if self.path is None and self.model else display_path(self.path or Path())
+        return (
+            self.model.file
+            if self.path is None and self.model
+            else display_path(self.path or Path())
+        )
 
     @property
     def backend(self) -> Backend:
@@ -57,8 +62,18 @@ class Engine:
         return read_header(self.path)
 
     @property
-    def built_by(self) -> Release | None:
-        return self.backend.release if self.path is None else self.header.release
+    def installed(self) -> Release:
+        """The TensorRT that would load the plan here, even if it has no GPU to do so."""
+        installed = (
+            Machine(None).installed if self.settings.backend in ("auto", "tensorrt") else None
+        )
+        with contextlib.suppress(Skip):
+            running = self.backend.release
+            wants_rtx = self.header.release is not None and self.header.release.rtx
+            installed = installed if installed and running.rtx and not wants_rtx else running
+        if installed is None:
+            raise Skip("there is no release to hold the plan against: give --target")
+        return installed
 
     def _require_plan(self) -> None:
         if self.path is not None:
@@ -66,7 +81,10 @@ class Engine:
                 raise Skip("the plan file is invalid")
             release, installed = self.header.release, self.backend.release
             # From 8.6 a plan may be version compatible, which only a load attempt can tell.
-            if release and (release.rtx != installed.rtx or (release.api < (8, 6) and not release.matches(installed))):
+            if release and (
+                release.rtx != installed.rtx
+                or (release.api < (8, 6) and not release.matches(installed))
+            ):
                 raise Skip(f"the plan is from {release}, and this machine has {installed}")
         if self.backend.gpu is None:
             raise Skip(f"running an engine needs a GPU, and {self.backend.no_gpu_reason}")
@@ -105,17 +123,37 @@ class Engine:
         if self.model is None:
             raise Skip("no model was given")
         found = []
-        for noun, ours, theirs in zip(("input", "output"), self.interface, self.model.interface, strict=False):
+        for noun, ours, theirs in zip(
+            ("input", "output"), self.interface, self.model.interface, strict=False
+        ):
             engine, model = ({tensor.name: tensor for tensor in side} for side in (ours, theirs))
             found += [(n, f'only the model has the {noun} "{n}"') for n in model if n not in engine]
-            found += [(n, f'only the engine has the {noun} "{n}"') for n in engine if n not in model]
+            found += [
+                (n, f'only the engine has the {noun} "{n}"') for n in engine if n not in model
+            ]
             for name in filter(engine.__contains__, model):
                 built, declared = engine[name], model[name]
                 # Declared output shapes are often wrong, and TensorRT ignores them.
-                if noun == "input" and declared.shape is not None and not _compatible(built.shape, declared.shape):
-                    found.append((name, f'"{name}" is {_spelled(built.shape)} in the engine, {_spelled(declared.shape)} in the model'))
-                elif ("float" in built.dtype) != ("float" in declared.dtype) and built.dtype != "int8":
-                    found.append((name, f'"{name}" is {built.dtype} in the engine, {declared.dtype} in the model'))
+                if (
+                    noun == "input"
+                    and declared.shape is not None
+                    and not _compatible(built.shape, declared.shape)
+                ):
+                    found.append(
+                        (
+                            name,
+                            f'"{name}" is {_spelled(built.shape)} in the engine, {_spelled(declared.shape)} in the model',
+                        )
+                    )
+                elif ("float" in built.dtype) != (
+                    "float" in declared.dtype
+                ) and built.dtype != "int8":
+                    found.append(
+                        (
+                            name,
+                            f'"{name}" is {built.dtype} in the engine, {declared.dtype} in the model',
+                        )
+                    )
         return tuple(found)
 
     @once
@@ -141,8 +179,14 @@ class Engine:
         half = self.reference.build.fp16 if self.path is None else True
         tolerance = TOLERANCES["fp16" if precision == "fp32" and half else precision]
         if not known:
-            tolerance = tolerance._replace(name="FP16 (assumed: a plan does not record its precision)")
-        given = {k: v for k, v in (("atol", self.settings.atol), ("rtol", self.settings.rtol)) if v is not None}
+            tolerance = tolerance._replace(
+                name="FP16 (assumed: a plan does not record its precision)"
+            )
+        given = {
+            k: v
+            for k, v in (("atol", self.settings.atol), ("rtol", self.settings.rtol))
+            if v is not None
+        }
         return tolerance._replace(name="given", **given) if given else tolerance  # type: ignore[arg-type]
 
     @once
@@ -157,12 +201,17 @@ class Engine:
             if t.shape and t.shape[axis : axis + 1] == ("?",)
         }
         lead = next(iter(ranges.values()), None)
-        tensors = (t._replace(batch_axis=axis) if lead and ranges.get(t.name) == lead else t for t in self.interface.inputs)
+        tensors = (
+            t._replace(batch_axis=axis) if lead and ranges.get(t.name) == lead else t
+            for t in self.interface.inputs
+        )
         return Inputs(tuple(tensors), {name: each.opt for name, each in profiles[0].items()})
 
     def _cases(self, profile: Profile) -> Iterator[tuple[dict[str, Shape], str]]:
         corners = [{name: each[i] for name, each in profile.items()} for i in range(3)]
-        sizes = self.settings.batch_sizes or sorted({1, 2, 3, 4, *filter(None, map(self.inputs.batch_of, corners))})
+        sizes = self.settings.batch_sizes or sorted(
+            {1, 2, 3, 4, *filter(None, map(self.inputs.batch_of, corners))}
+        )
         seen = []
         for batch in sizes:
             for base in (self.inputs, self.inputs._replace(shapes=corners[1])):
@@ -180,16 +229,23 @@ class Engine:
     def _run(self, profile: int, shapes: dict[str, Shape], corner: str) -> EngineRun:
         model, batch = self._reference_or_none, self.inputs.batch_of(shapes)
         if model:
-            request: tuple[object, ...] = (profile, model._ask_of_runs("feeds", shapes, doing="generating inputs"))
+            request: tuple[object, ...] = (
+                profile,
+                model._ask_of_runs("feeds", shapes, doing="generating inputs"),
+            )
         else:
             request = (profile, self.inputs.tensors, shapes, batch)
         try:
-            executed: Executed = self._tensorrt.submit("run" if model else "run_alone", *request, doing="running the engine")()
+            executed: Executed = self._tensorrt.submit(
+                "run" if model else "run_alone", *request, doing="running the engine"
+            )()
         except Interrupted as error:
             executed = Executed({}, failed_step="execute", error=str(error))
         outputs = tuple(OutputRun(name, shape) for name, shape in executed.shapes.items())
         if model and executed.outputs:
-            outputs = model._ask_of_runs("compare", shapes, executed.outputs, self.tolerance, doing="comparing outputs")
+            outputs = model._ask_of_runs(
+                "compare", shapes, executed.outputs, self.tolerance, doing="comparing outputs"
+            )
         run = Run(batch, shapes, outputs, executed.error or None, profile, corner)
         return EngineRun(run, executed._replace(outputs=b""))
 
@@ -215,8 +271,13 @@ class Engine:
 
 
 def _compatible(built: tuple[int | str, ...] | None, declared: tuple[int | str, ...]) -> bool:
-    return built is not None and len(built) == len(declared) and all(
-        isinstance(theirs, str) or ours == theirs for ours, theirs in zip(built, declared, strict=True)
+    return (
+        built is not None
+        and len(built) == len(declared)
+        and all(
+            isinstance(theirs, str) or ours == theirs
+            for ours, theirs in zip(built, declared, strict=True)
+        )
     )
 
 

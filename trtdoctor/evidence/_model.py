@@ -27,11 +27,18 @@ def reference_worker(service: str, path: Path, settings: Settings, progress: Pro
 
 class Model:
     def __init__(
-        self, path: Path, settings: Settings, tensorrt: TensorRT, progress: Progress, engine_profiles: Callable[[], tuple[Profile, ...]]
+        self,
+        path: Path,
+        settings: Settings,
+        tensorrt: TensorRT,
+        progress: Progress,
+        engine_profiles: Callable[[], tuple[Profile, ...]],
     ) -> None:
         self.path, self.file, self.settings = path, display_path(path), settings
         self._tensorrt, self._progress, self._engine_profiles = tensorrt, progress, engine_profiles
-        self._worker = reference_worker("trtdoctor._onnx.service:ReferenceService", path, settings, progress)
+        self._worker = reference_worker(
+            "trtdoctor._onnx.service:ReferenceService", path, settings, progress
+        )
         self._worker.start()
         self._digest = sha256(path)
 
@@ -70,7 +77,9 @@ class Model:
     @once
     def hashes(self) -> dict[str, str]:
         data_files = () if isinstance(self._summary, Flaw) else self._summary.data_files
-        return {self.file: self._digest} | {display_path(Path(f)): sha256(Path(f)) for f in data_files}
+        return {self.file: self._digest} | {
+            display_path(Path(f)): sha256(Path(f)) for f in data_files
+        }
 
     @once
     def flaw(self) -> Flaw | None:
@@ -102,7 +111,9 @@ class Model:
 
     @once
     def _inputs(self) -> Inputs | Flaw:
-        found: Inputs | Flaw = self._ask("inputs", self.given_profiles, doing="finding inputs that run")
+        found: Inputs | Flaw = self._ask(
+            "inputs", self.given_profiles, doing="finding inputs that run"
+        )
         return found
 
     @property
@@ -124,10 +135,21 @@ class Model:
         except Skip:
             # Where only the batch is dynamic, a profile needs no run.
             tensors = self._with_likeliest_axes().inputs
-            free = (t for t in tensors for a, size in enumerate(t.shape or "?") if isinstance(size, str) and a != t.batch_axis)
+            free = (
+                t
+                for t in tensors
+                for a, size in enumerate(t.shape or "?")
+                if isinstance(size, str) and a != t.batch_axis
+            )
             if any(free) or isinstance(self._summary, Flaw):
                 raise
-            inputs = Inputs(tensors, {t.name: tuple(s if isinstance(s, int) else 1 for s in t.shape or ()) for t in tensors})
+            inputs = Inputs(
+                tensors,
+                {
+                    t.name: tuple(s if isinstance(s, int) else 1 for s in t.shape or ())
+                    for t in tensors
+                },
+            )
         sizes = self.settings.batch_sizes or (1, 2, 4)
         corners = [inputs.at(batch) for batch in (sizes[0], sizes[len(sizes) // 2], sizes[-1])]
         return ({t.name: Range(*(shapes[t.name] for shapes in corners)) for t in inputs.tensors},)
@@ -175,7 +197,9 @@ class Model:
     def stand_in(self) -> bool:
         """Whether the TensorRT that judges the model is not the one that it is meant for."""
         target, release = self.settings.target, self.backend.release
-        return release.rtx != bool(target and target.rtx) or bool(target and target.api[0] != release.api[0])
+        return release.rtx != bool(target and target.rtx) or bool(
+            target and target.api[0] != release.api[0]
+        )
 
     @once
     def _building(self) -> Callable[[], Build]:
@@ -191,7 +215,9 @@ class Model:
             values = {}
         self._progress(f"building {self.file} with {self.backend.release}")
         hashes = tuple(self.hashes.values())
-        return self._tensorrt.submit("build", os.fsencode(self.path), hashes, profiles, values, doing="building the engine")
+        return self._tensorrt.submit(
+            "build", os.fsencode(self.path), hashes, profiles, values, doing="building the engine"
+        )
 
     @once
     def build(self) -> Build:

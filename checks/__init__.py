@@ -1,0 +1,1 @@
+"""The built-in checks, one to a file. Each docstring is the check's explanation."""

@@ -1,0 +1,52 @@
+"""How far a parser's or a builder's refusal can be trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+
+from trtdoctor import Skip
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Deployment, Model, Node
+
+# TensorRT runs these, natively or through a plugin that it ships, and TensorRT-RTX does not.
+_RTX_LACKS = frozenset({"NonZero", "NonMaxSuppression", "RoiAlign"})
+_BUNDLED_PLUGINS = frozenset(
+    {"CropAndResize", "CropAndResizeDynamic", "ModulatedDeformConv2d", "GroupNormalizationPlugin", "ProposalDynamic",
+     "CustomEmbLayerNormPluginDynamic", "CustomQKVToContextPluginDynamic", "CustomSkipLayerNormPluginDynamic",
+     "CustomGeluPluginDynamic", "PillarScatterPlugin", "VoxelGeneratorPlugin", "DecodeBbox3DPlugin"}
+)  # fmt: skip
+
+# The faults in a model that make TensorRT's shape analysis fail too.
+SHAPE_FAULTS = ("static-output-batch", "static-input-batch", "invalid-profile", "invalid-model")
+
+
+def model_to_build(deployment: Deployment) -> Model:
+    if deployment.model is None:
+        raise Skip("no model was given")
+    if deployment.engine_given:
+        raise Skip("nothing was built, as the engine was given")
+    return deployment.model
+
+
+def is_known_gap(model: Model, nodes: Iterable[Node | None]) -> bool:
+    """Whether TensorRT-RTX, standing in, lacks for one of `nodes` what TensorRT has."""
+    if not (model.stand_in and model.backend.release.rtx):
+        return False
+    return any(
+        node and (node.op in _RTX_LACKS | _BUNDLED_PLUGINS or node.op.endswith("_TRT"))
+        for node in nodes
+    )
+
+
+def severity(model: Model, known_gap: bool) -> Literal["error", "warning", "info"]:
+    return "info" if known_gap else "warning" if model.stand_in else "error"
+
+
+def caveat(model: Model) -> list[str]:
+    if not model.stand_in:
+        return []
+    return [
+        f"{model.backend.release} stands in for {model.settings.target or 'TensorRT'}, whose verdict can differ"
+    ]

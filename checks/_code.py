@@ -1,0 +1,195 @@
+"""What the checks of source code share: how sure a finding is, and how calls are spelled."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from trtdoctor import Check, Finding, Location
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Interface, Program, Release, Tensor
+
+
+def is_static(program: Program) -> bool:
+    return program.interface is not None and not program.interface.dynamic_inputs
+
+
+def if_dynamic(
+    check: Check,
+    program: Program,
+    message: str,
+    *,
+    fix: str,
+    locations: Sequence[Location],
+    fix_code: str,
+    proof: Sequence[str] = (),
+    proven: bool = False,
+) -> Finding:
+    """A finding about code that is right for a static engine. `proven` says that this one is not."""
+    certain = proven or program.interface is not None
+    severity: Literal["error", "warning"] = "error" if certain else "warning"
+    condition = (
+        []
+        if certain
+        else [
+            "this is a fault if the engine has a dynamic axis; name the model or engine to be sure"
+        ]
+    )
+    return check.finding(
+        message,
+        fix=fix,
+        fix_code=fix_code,
+        locations=locations,
+        proof=[*proof, *condition],
+        severity=severity,
+        confidence="inferred",
+    )
+
+
+def binds_by_index(program: Program) -> bool:
+    """Whether corrections should use the binding API: the release has no other, or the file uses it."""
+    if program.release and not (8, 5) <= program.release.api < (10, 0):
+        return program.release.api < (8, 5)
+    return any("inding" in use.name for use in program.api_uses)
+
+
+def literal(name: str) -> str:
+    return json.dumps(name)
+
+
+class Calls:
+    """Spells TensorRT's calls for one language and API, with the model's names where it is known."""
+
+    def __init__(self, interface: Interface | None, *, cpp: bool, by_index: bool) -> None:
+        self._interface, self._cpp, self._by_index = interface, cpp, by_index
+
+    @classmethod
+    def for_program(cls, program: Program) -> Calls:
+        return cls(
+            program.interface, cpp=program.language == "cpp", by_index=binds_by_index(program)
+        )
+
+    @classmethod
+    def for_release(cls, interface: Interface | None, release: Release | None) -> Calls:
+        return cls(interface, cpp=False, by_index=bool(release and release.api < (8, 5)))
+
+    def _key(self, tensor: Tensor | None) -> str:
+        if tensor is None or self._interface is None:
+            return "index" if self._by_index else "name"
+        return (
+            str(self._interface.tensors.index(tensor)) if self._by_index else literal(tensor.name)
+        )
+
+    def _dims(self, tensor: Tensor | None) -> str:
+        if tensor is None:
+            return "dims" if self._cpp else "data.shape"
+        sizes = [
+            str(size)
+            if isinstance(size, int)
+            else "batch"
+            if axis == tensor.batch_axis
+            else size
+            if size.isidentifier()
+            else f"size{axis}"
+            for axis, size in enumerate(tensor.shape or ())
+        ]
+        inner = ", ".join(sizes)
+        return (
+            f"nvinfer1::Dims{{{len(sizes)}, {{{inner}}}}}"
+            if self._cpp
+            else f"({inner}{',' * (len(sizes) == 1)})"
+        )
+
+    def set_shapes(self) -> str:
+        names = (
+            ("setInputShape", "setBindingDimensions")
+            if self._cpp
+            else ("set_input_shape", "set_binding_shape")
+        )
+        template = "context->{}({}, {});" if self._cpp else "context.{}({}, {})"
+        inputs = self._interface.dynamic_inputs[:6] if self._interface else ()
+        lines = [
+            template.format(names[self._by_index], self._key(t), self._dims(t))
+            for t in inputs or [None]
+        ]
+        return "\n".join(lines) + ("" if inputs else f"  {self._comment} for each dynamic input")
+
+    @property
+    def _comment(self) -> str:
+        return "//" if self._cpp else "#"
+
+    def read_shape(self, tensor: Tensor | None = None) -> str:
+        if self._cpp:
+            return f"auto dims = context->{'getBindingDimensions' if self._by_index else 'getTensorShape'}({self._key(tensor)});"
+        return f"size = trt.volume(context.{'get_binding_shape' if self._by_index else 'get_tensor_shape'}({self._key(tensor)}))"
+
+    def select(self, profile: str) -> str:
+        if self._cpp:
+            return f"context->setOptimizationProfileAsync({profile}, stream);"
+        return f"context.set_optimization_profile_async({profile}, stream)"
+
+    def offset_bindings(self, profile: str) -> str:
+        if self._cpp:
+            return (
+                f"int first = {profile} * (engine->getNbBindings() / engine->getNbOptimizationProfiles());\n"
+                "context->setBindingDimensions(first + slot, dims);\n"
+                "std::vector<void*> pointers(engine->getNbBindings(), nullptr);\n"
+                "pointers[first + slot] = buffer;  // for each input and output"
+            )
+        return (
+            f"first = {profile} * (engine.num_bindings // engine.num_optimization_profiles)\n"
+            "context.set_binding_shape(first + slot, data.shape)\n"
+            "pointers = [0] * first + [int(buffer) for buffer in buffers]"
+        )
+
+    def add_profile(self) -> str:
+        profiles = self._interface.profiles if self._interface else ()
+        dynamic = self._interface.dynamic_inputs[:6] if self._interface and profiles else ()
+        ranges: list[tuple[str, Sequence[object]]] = [
+            (literal(t.name), profiles[0][t.name]) for t in dynamic
+        ]
+        ranges = ranges or [("name", ("smallest", "usual", "largest"))]
+        if not self._cpp:
+            shaped = [
+                f"profile.set_shape({name}, {', '.join(map(str, corners))})"
+                for name, corners in ranges
+            ]
+            return "\n".join(
+                [
+                    "profile = builder.create_optimization_profile()",
+                    *shaped,
+                    "config.add_optimization_profile(profile)",
+                ]
+            )
+        shaped = [
+            f"profile->setDimensions({name}, OptProfileSelector::k{corner}, "
+            + (
+                f"Dims{{{len(shape)}, {{{', '.join(map(str, shape))}}}}});"
+                if isinstance(shape, tuple)
+                else f"{shape});"
+            )
+            for name, corners in ranges
+            for corner, shape in zip(("MIN", "OPT", "MAX"), corners, strict=True)
+        ]
+        return "\n".join(
+            [
+                "auto* profile = builder->createOptimizationProfile();",
+                *shaped,
+                "config->addOptimizationProfile(profile);",
+            ]
+        )
+
+    def set_addresses(self) -> str:
+        template = (
+            "context->setTensorAddress({}, pointer);"
+            if self._cpp
+            else "context.set_tensor_address({}, pointer)"
+        )
+        tensors = self._interface.tensors[:6] if self._interface else ()
+        lines = [template.format(literal(tensor.name)) for tensor in tensors]
+        return (
+            "\n".join(lines)
+            or f"{template.format('name')}  {self._comment} for each input and output"
+        )

@@ -1,0 +1,91 @@
+"""The code uses a part of TensorRT's API that the target release does not have.
+
+TensorRT 8 removed the builder's own settings, and 8.5 added the API that goes by tensor names.
+TensorRT 10 removed binding indices, implicit batch and `destroy()`. TensorRT 11 removed the
+precision flags and the calibrators.
+
+The release is `--target`, else that of the engine, else the installed one. Code under `hasattr`,
+a version test, `except AttributeError` or `#if` is held only to the releases that reach it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding, Skip
+from trtdoctor.evidence import ApiUse
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Message, Program
+
+check = Check("api-version-mismatch", __doc__)
+
+_MOST_PLACES = 10
+_TRTEXEC_FLAGS = {
+    "workspace": "--memPoolSize=workspace:SIZE",
+    "explicitBatch": "nothing, as the batch is always explicit",
+    "buildOnly": "--skipInference",
+    "batch": "--shapes",
+    "maxBatch": "--minShapes, --optShapes and --maxShapes",
+    "plugins": "--staticPlugins",
+    "fp16": "a model that is itself FP16",
+    "int8": "a model quantised with Q/DQ nodes",
+    "best": "a model that carries its own precisions",
+}
+
+
+def _history(use: ApiUse) -> str:
+    return (
+        f"was removed in TensorRT {use.until[0]}"
+        if use.until
+        else f"arrived in TensorRT {'.'.join(map(str, use.since or ()))}"
+    )
+
+
+def _absent(use: ApiUse, release: tuple[int, int]) -> bool:
+    return not (use.since or (0, 0)) <= release < (use.until or (999, 0))
+
+
+@check.on_program
+def in_code(program: Program) -> Iterator[Finding]:
+    if (release := program.release) is None:
+        raise Skip("no release is known: give --target")
+    absent = [use for use in program.api_uses if _absent(use, release.api)]
+    for name, instead in dict.fromkeys((use.name, use.instead) for use in sorted(absent)):
+        first, *others = sorted(use for use in absent if (use.name, use.instead) == (name, instead))
+        yield check.finding(
+            f"{name} {_history(first)}, and the target is {release}",
+            fix=f"Use {instead}.",
+            confidence="inferred",
+            locations=[program.location(use.line) for use in (first, *others[: _MOST_PLACES - 1])],
+        )
+
+
+@check.on_message(
+    r"'(?:[\w.]*tensorrt[\w.]*|ICudaEngine|IExecutionContext|IBuilderConfig)' object has no attribute '(?P<name>\w+)'",
+    r"(?:module|type object) '[\w.]*tensorrt[\w.]*' has no attribute '(?P<name>\w+)'",
+    r"nvinfer1::\w+'? has no member named '(?P<name>\w+)'",
+    r"no member named '(?P<name>\w+)' in 'nvinfer1::",
+    r"'(?P<name>\w+)':? is not a member of 'nvinfer1",
+    r"class \"nvinfer1::\w+\" has no member \"(?P<name>\w+)\"",
+)
+def in_log(message: Message) -> Finding:
+    name = message["name"]
+    use = ApiUse.of_name(name)
+    return check.finding(
+        f"{name} {_history(use)}" if use else f"this release of TensorRT has no {name}",
+        locations=[message.location()],
+        fix=(f"Use {use.instead}. " if use else "")
+        + "`trtdoctor check SOURCE --target RELEASE` lists every such call.",
+    )
+
+
+@check.on_message(r"Unknown option: --(?P<flag>\w+)")
+def trtexec_flag(message: Message) -> Finding:
+    instead = _TRTEXEC_FLAGS.get(message["flag"])
+    return check.finding(
+        f"this release of trtexec has no --{message['flag']}",
+        fix=f"Use {instead}." if instead else "See `trtexec --help` for its flags.",
+        locations=[message.location()],
+    )

@@ -1,0 +1,103 @@
+"""TensorRT cannot build an engine from the model.
+
+The builder failed, crashed or ran out of time, or the parser found a node that it supports to be
+invalid. Where a more specific check explains the failure, this one is shown as its symptom. Where
+TensorRT-RTX stands in for TensorRT, a failure is a warning, and `info` if the model holds an
+operator that only TensorRT-RTX lacks.
+
+"Could not find any implementation for node" means too little workspace, or a layer that this
+release cannot compile in this precision on this GPU.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding, Location, Skip
+
+from . import _builds
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Deployment, Message
+
+check = Check("engine-build-failed", __doc__)
+
+_NARROW_DOWN = "Fold the model's constants (`polygraphy surgeon sanitize --fold-constants`) or try a newer TensorRT. `polygraphy debug reduce` isolates the layer."
+
+
+@check.on_deployment
+def in_model(deployment: Deployment) -> Iterator[Finding]:
+    model = _builds.model_to_build(deployment)
+    build = model.build
+    invalid = [each for each in build.rejections if each.invalid or each.node is None]
+    if build.outcome == "parsed" or (build.outcome == "rejected" and not invalid):
+        raise Skip(
+            "there was no valid profile to build with"
+            if build.outcome == "parsed"
+            else "the parser refused the model"
+        )
+    if build.has_plan:
+        return
+    known_gap = build.outcome != "crashed" and _builds.is_known_gap(model, model.nodes)
+    places = [each.node.location(model.file, "is refused") for each in invalid[:10] if each.node]
+    verb = {"crashed": "died or hung while building", "rejected": "cannot parse"}.get(
+        build.outcome, "cannot build"
+    )
+    yield check.finding(
+        f"{model.backend.release} {verb} the model"
+        + ", which holds operators that only TensorRT has" * known_gap,
+        fix="Check on a machine with a GPU and TensorRT, where the build can go on."
+        if known_gap
+        else _NARROW_DOWN,
+        locations=places or [Location("cause", model.file)],
+        severity=_builds.severity(model, known_gap),
+        caused_by=_builds.SHAPE_FAULTS,
+        proof=[
+            *(text[:600] for text in [*build.errors, *(each.reason for each in invalid)][:3]),
+            *_builds.caveat(model),
+        ],
+    )
+
+
+@check.on_message(r"Could not find any implementation for node (?P<node>\{[^}]*\}|[^\s)]+)?")
+def no_implementation(message: Message) -> Finding:
+    short = message.log.search(r"insufficient (?:workspace|memory)|sufficient workspace")
+    return check.finding(
+        f"the builder has no implementation for {message['node'].rstrip('.') or 'a node'}",
+        locations=[message.location()],
+        fix="Tactics were skipped for lack of memory: raise the workspace limit, or lower the profile's max shapes."
+        if short
+        else f"Raise the workspace limit, and try without reduced precision. {_NARROW_DOWN}",
+    )
+
+
+@check.on_message(
+    r"Network must have at least one output",
+    r"Network validation failed",
+    r"Assertion engine(?:Ptr)? != nullptr failed",
+    r"Engine could not be created from network",
+    r"Building engine failed",
+    r"Failed to create engine from model",
+    r"Failed to parse onnx file",
+    r"Parsing model failed",
+    r"Could not parse ONNX correctly",
+    r"Invalid Engine\. Please ensure the engine was built correctly",
+    r"Build engine failed from config file",
+    r"'NoneType' object has no attribute 'serialize'",
+    r"While parsing node number \d+",
+    r"Invalid Node - ",
+    r"broadcast dimensions must be conformable",
+    r"could not compute (?:output )?dimensions for",
+    fallback=True,
+)
+def in_log(message: Message) -> Finding:
+    empty = "at least one output" in message.text
+    return check.finding(
+        "the network is empty, as it is when a failed parse goes unnoticed"
+        if empty
+        else "the engine could not be built",
+        fix="Check the result of `parser.parse`, and print `parser.get_error(i)`. `trtdoctor check` on the model names the node.",
+        locations=[message.location()],
+        caused_by=["*"],
+    )

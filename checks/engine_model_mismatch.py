@@ -1,0 +1,31 @@
+"""The engine's inputs or outputs are not the model's.
+
+A tensor exists on one side only, or an input's shape or a tensor's type differs. The plan is then
+stale, or was built from another file, and its outputs are not compared. INT64 inputs that became
+INT32, as they do before TensorRT 10, are no difference.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding, Location, Skip
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Engine
+
+check = Check("engine-model-mismatch", __doc__)
+
+
+@check.on_engine
+def in_engine(engine: Engine) -> Iterator[Finding]:
+    if engine.path is None:
+        raise Skip("no plan file was given")
+    if differences := engine.differences:
+        yield check.finding(
+            "the engine was not built from this model",
+            fix="Build the engine again from this model, or name the model that it came from.",
+            locations=[Location("cause", engine.file, tensor=differences[0][0])],
+            proof=[how for _, how in differences[:8]],
+        )

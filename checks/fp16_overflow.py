@@ -1,0 +1,101 @@
+"""Values leave FP16's range, and an output is harmed.
+
+FP16 ends at 65504. Sums over many elements, squares, and masks built from FP32's lowest value go
+beyond it, and the infinity turns into NaN or a wrong number further on.
+
+With `--fp16`, or for an FP16 model, trtdoctor runs the model with FP16's range and names the first
+node whose overflow reaches an output. That is a warning, because the builder may keep the layer in
+FP32. It is an error once a run of the engine confirms it. Overflow depends on the data, so give
+real samples with `--inputs` where you can.
+
+Scale the values down before the node, use a mask value such as -1e4, or keep that layer in FP32.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding, Location, Skip
+
+from ._wording import named
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Deployment, Engine, Message
+
+check = Check("fp16-overflow", __doc__, severity="warning")
+
+_KEEP_FP32 = "keep the layer in FP32 (trtexec --precisionConstraints=obey --layerPrecisions=NAME:fp32, or casts in a strongly typed model)"
+
+
+def _wrong_in_engine(engine: Engine) -> set[str] | None:
+    with contextlib.suppress(Skip):
+        return {output.name for run in engine.runs for output in run.outputs if output.wrong}
+    return None
+
+
+@check.on_deployment
+def in_model(deployment: Deployment) -> Iterator[Finding]:
+    if (model := deployment.model) is None:
+        raise Skip("no model was given")
+    if not (model.settings.fp16 or model.summary.precision == "fp16"):
+        raise Skip("--fp16 was not given")
+    for overflow in model.overflows[:3]:
+        wrong = _wrong_in_engine(deployment.engine)
+        confirmed = bool(wrong and wrong.intersection(overflow.outputs))
+        harm = (
+            ("turns infinite or NaN", "turn infinite or NaN")
+            if overflow.non_finite
+            else ("goes wrong", "go wrong")
+        )
+        cure = (
+            "Use a smaller constant, such as -1e4 for a mask"
+            if "constant" in overflow.culprit.action
+            else "Scale the values down before this node"
+        )
+        engine_says = (
+            "the engine's run confirms it"
+            if confirmed
+            else "simulated: the builder may keep this layer in FP32"
+            if wrong is None
+            else "simulated: this engine is right, but another build may not be"
+        )
+        yield check.finding(
+            named("output", overflow.outputs, *harm) + " in FP16",
+            fix=f"{cure}, or {_KEEP_FP32}.",
+            proof=[engine_says],
+            locations=[
+                overflow.culprit.node.location(model.file, overflow.culprit.action),
+                *(Location("symptom", model.file, tensor=name) for name in overflow.outputs),
+            ],
+            severity="error" if confirmed else "warning",
+            confidence="observed" if confirmed else "inferred",
+            drawing=overflow.culprit.drawing,
+        )
+
+
+@check.on_engine
+def in_engine(engine: Engine) -> Iterator[Finding]:
+    if not engine.settings.fp16:
+        raise Skip("--fp16 was not given")
+    for run, executed in [result for result in engine.results if result.executed.non_finite][:1]:
+        yield check.finding(
+            named("output", executed.non_finite, "holds", "hold") + f" NaN at {run.label}",
+            confidence="inferred",
+            fix="Run `trtdoctor check --fp16` on the ONNX model, which names the node.",
+            locations=[Location("cause", engine.file, tensor=executed.non_finite[0])],
+        )
+
+
+@check.on_message(
+    r"Detected finite FP32 values which would overflow in FP16",
+    r"weights are affected by this issue: Detected FP32 infinity values",
+)
+def in_log(message: Message) -> Finding:
+    return check.finding(
+        "some weights lie beyond FP16's range. That is harmless for a mask, and harmful elsewhere",
+        fix="Run `trtdoctor check --fp16` on the model to see whether an output is harmed.",
+        locations=[message.location()],
+        severity="info",
+    )

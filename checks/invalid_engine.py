@@ -1,0 +1,147 @@
+"""The file is no usable TensorRT plan, or its engine fails when it runs.
+
+The first bytes tell, with no GPU and no TensorRT, whether the file is empty, truncated, an ONNX
+model, a Git LFS pointer or a pickle. Plans have no published format, so a header that is not
+recognised is left to TensorRT to judge.
+
+Ultralytics puts a block of JSON in front of its plans, which TensorRT reports as a version error.
+trtdoctor skips the block; your own loader must too. A plan that carries host code is loaded only
+with `--allow-host-code`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding, Location
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Engine, Message
+
+check = Check("invalid-engine", __doc__)
+
+_COPY_AGAIN = "Copy or build it again, and read and write it in binary mode."
+
+
+@check.on_engine
+def in_header(engine: Engine) -> Iterator[Finding]:
+    header, place = engine.header, [Location("cause", engine.file)]
+    if header.impostor:
+        yield check.finding(
+            f"the file is {header.impostor[0]}, not a TensorRT plan",
+            fix=header.impostor[1],
+            locations=place,
+        )
+    elif header.truncated:
+        yield check.finding(
+            f"the plan is truncated: it has {header.size:,} of {header.expected_size:,} bytes",
+            fix=_COPY_AGAIN,
+            locations=place,
+        )
+    elif not header.known:
+        yield check.finding(
+            "the file does not start like any plan that trtdoctor knows",
+            severity="warning",
+            confidence="inferred",
+            locations=place,
+            fix="Check that it is a plan, and that no tool wrapped or encrypted it.",
+            caused_by=[check.id],
+        )
+    elif header.offset:
+        yield check.finding(
+            f"the plan follows {header.offset:,} bytes of Ultralytics metadata, which other loaders must skip",
+            severity="info",
+            fix="Read a 4-byte little-endian length, skip that many bytes, and deserialize the rest.",
+            locations=place,
+        )
+
+
+@check.on_engine
+def in_use(engine: Engine) -> Iterator[Finding]:
+    place = [Location("cause", engine.file)]
+    if engine.load.interface is None:
+        yield check.finding(
+            f"{engine.backend.release} cannot load the plan on {engine.backend.gpu}",
+            proof=engine.load.log[:3],
+            locations=place,
+            fix="Build it again with this TensorRT on this GPU.",
+            caused_by=["*"],
+        )
+        return
+    for run in engine.failures("execute"):
+        yield check.finding(
+            f"the engine fails at {run.label} under profile {run.profile}",
+            proof=[run.error or ""],
+            locations=place,
+            fix="Suspect its plugins first, and run it under compute-sanitizer. With none, report it to NVIDIA with this report.",
+            caused_by=["static-output-batch", "invalid-profile"],
+        )
+
+
+@check.on_message(
+    r"Size specified in header does not match archive size",
+    r"condition: \(blob\) != nullptr",
+    r"Cannot deserialize with an empty memory buffer",
+    r"Plan size does not match",
+)
+def truncated(message: Message) -> Finding:
+    return check.finding(
+        "the plan is truncated or empty", fix=_COPY_AGAIN, locations=[message.location()]
+    )
+
+
+@check.on_message(
+    r"Magic tag does not match",
+    r"header\.magicTag == kEXPECTED_MAGIC_TAG",
+    r"incompatible serialization version",
+)
+def wrong_magic(message: Message) -> Finding:
+    return check.finding(
+        "the file does not start as this TensorRT's plans do: it is from a distant release, wrapped, or no plan",
+        fix="Run `trtdoctor check` on the file, which reads its header. A plan must be built by the release that loads it.",
+        locations=[message.location()],
+        caused_by=["engine-version-mismatch"],
+    )
+
+
+@check.on_message(
+    r"getEngineHostCodeAllowed\(\) is false", r"Cannot deserialize engine with lean runtime"
+)
+def host_code(message: Message) -> Finding:
+    return check.finding(
+        "the plan carries host code, which is refused by default",
+        locations=[message.location()],
+        fix="If you trust the plan, set `runtime.engine_host_code_allowed = True`, or give trtdoctor --allow-host-code.",
+    )
+
+
+@check.on_message(
+    r"Error opening engine file", r"Deserialize engine failed because file path: \S+ open error"
+)
+def missing_file(message: Message) -> Finding:
+    rebuilt = message.log.search("try rebuild")
+    return check.finding(
+        "the plan file could not be opened",
+        fix="Check its path and its permissions.",
+        locations=[message.location()],
+        severity="info" if rebuilt else "error",
+    )
+
+
+@check.on_message(
+    r"Engine deserialization failed",
+    r"Core engine deserialization failure",
+    r"Deserialize the cuda engine failed",
+    r"Could not deserialize engine",
+    r"unable to create TensorRT engine",
+    r"'NoneType' object has no attribute '(?:create_execution_context|num_bindings|num_io_tensors)'",
+    fallback=True,
+)
+def did_not_load(message: Message) -> Finding:
+    return check.finding(
+        "the plan did not load",
+        fix="Run `trtdoctor check` on the plan, and read TensorRT's first error.",
+        locations=[message.location()],
+        caused_by=["*"],
+    )

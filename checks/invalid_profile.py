@@ -1,0 +1,149 @@
+"""An optimization profile does not fit the model.
+
+A profile names inputs only, with their full rank and their fixed axes unchanged, and has
+min <= opt <= max on every axis. Inputs that share an axis must agree on it. The model must also
+run at the profile's corners: TensorRT fails the build only for a bad `opt`, and for a bad `min` or
+`max` it warns and writes an engine that fails later. Older trtexec releases ignore unknown names.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding, Location
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Engine, Log, Message, Model, Run
+
+check = Check("invalid-profile", __doc__)
+
+_FIXES = {
+    "name": "Use the input's exact name.",
+    "output": "Remove it from the shape flags. An output's shape follows from the inputs.",
+    "rank": "Give every axis, the batch included.",
+    "size": "Give a real size for every axis. A profile never holds -1.",
+    "static": "Keep the fixed size, or export the model with that axis dynamic.",
+    "order": "Order them so that min <= opt <= max on every axis.",
+    "disagree": "Give a shared axis the same range on every input.",
+}
+_NARROW = (
+    "Narrow the profile to shapes that the model can run, minding strides and position tables."
+)
+
+
+def _cannot_run(file: str, run: Run, who: str) -> Finding:
+    shapes = ", ".join(f"{name} {shape}" for name, shape in run.inputs.items())
+    return check.finding(
+        f"the {who} cannot run the profile's {run.corner} shapes: {shapes}",
+        fix=_NARROW,
+        proof=[run.error or ""],
+        locations=[Location("cause", file, tensor=next(iter(run.inputs), None))],
+        caused_by=[
+            "static-output-batch",
+            "static-input-batch",
+            *([check.id] if who == "engine" else []),
+        ],
+    )
+
+
+@check.on_model
+def in_flags(model: Model) -> Iterator[Finding]:
+    for problem in model.profile_problems:
+        if problem.kind in _FIXES:
+            which = f"profile {problem.profile}: " if len(model.settings.profiles) > 1 else ""
+            yield check.finding(
+                which + problem.detail,
+                fix=_FIXES[problem.kind],
+                locations=[Location("cause", model.file, tensor=problem.tensor)],
+            )
+    if model.given_profiles:
+        yield from (
+            _cannot_run(model.file, run, "model") for run in model.runs if run.error and run.corner
+        )
+
+
+@check.on_engine
+def in_engine(engine: Engine) -> Iterator[Finding]:
+    failed = engine.failures("output-shape")
+    nothing_runs = all(run.error for run in engine.runs)
+    for run in [run for run in failed if run.corner or nothing_runs][:1]:
+        yield _cannot_run(engine.file, run._replace(corner=run.corner or "own"), "engine")
+
+
+@check.on_log
+def in_command(log: Log) -> Iterator[Finding]:
+    for command in log.commands:
+        for problem in log.profile_problems(command):
+            if problem.kind in _FIXES:
+                yield check.finding(
+                    problem.detail, fix=_FIXES[problem.kind], locations=[log.location(command.line)]
+                )
+
+
+def _in_log(message: Message, what: str, fix: str) -> Finding:
+    return check.finding(
+        what,
+        fix=fix,
+        locations=[message.location()],
+        caused_by=["static-output-batch", "static-input-batch", check.id],
+    )
+
+
+@check.on_message(
+    r"Cannot find input tensor with name \"?(?P<name>[^\s\"]+)\"? in the network inputs"
+)
+def unknown_name(message: Message) -> Finding:
+    return _in_log(
+        message, f'the shape flags name "{message["name"]}", which is no input', _FIXES["name"]
+    )
+
+
+@check.on_message(
+    r"must satisfy MIN ?<= ?OPT ?<= ?MAX",
+    r"contradictory IOptimizationProfile",
+    r"condition: profile->isValid\(\)",
+)
+def out_of_order(message: Message) -> Finding:
+    return _in_log(
+        message,
+        "the profile's min, opt and max contradict each other or the model",
+        _FIXES["order"],
+    )
+
+
+@check.on_message(
+    r"condition: std::all_of\(dims\.d, dims\.d \+ dims\.nbDims, \[\]\(int(?:32_t|64_t)? x\) (?:noexcept )?\{ return x >= 0",
+)
+def negative_size(message: Message) -> Finding:
+    return _in_log(message, "a shape of the profile holds a negative size", _FIXES["size"])
+
+
+@check.on_message(
+    r"(?P<name>[^\s(]+): for dimension number (?P<axis>[1-9]\d*) in profile \d+ does not match network definition",
+    r"(?P<name>[^\s(]+): number of dimensions is \d+ but profile \d+ has \d+",
+    r"Dimension mismatch for tensor (?P<name>\S+) and profile \d+\. At dimension axis (?P<axis>[1-9]\d*)",
+    r"has static dimensions that don't match k(?:MIN|OPT|MAX) dimensions in profile",
+)
+def against_the_network(message: Message) -> Finding:
+    axis = f"fixed axis {message['axis']}" if message["axis"] else "shape"
+    return _in_log(
+        message,
+        f"the profile contradicts the {axis} of {message['name'] or 'an input'}",
+        _FIXES["static" if message["axis"] else "rank"],
+    )
+
+
+@check.on_message(
+    r"k(?P<corner>MIN|OPT|MAX) values for profile \d+ violate shape constraints",
+    r"Profile k(?P<corner>MIN|OPT|MAX) values are not self-consistent",
+    r"Dimensions with name (?P<axis>\S+) must be equal",
+    fallback=True,
+)
+def cannot_run(message: Message) -> Finding:
+    corner = f"{message['corner'].lower()} " if message["corner"] else ""
+    return _in_log(
+        message,
+        f"the model cannot run the profile's {corner}shapes",
+        f"{_NARROW} `trtdoctor check` on the model, with the same shape flags, names the node.",
+    )

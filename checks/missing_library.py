@@ -1,0 +1,88 @@
+"""A library or a module that TensorRT needs cannot be found.
+
+The loader looks in `LD_LIBRARY_PATH` (on Windows, `PATH`) and in the system's folders. A tar or zip
+installation adds itself to neither. Some libraries, such as the builder's resources, cuDNN and
+cuBLAS, are opened only when they are first needed, so the error can come long after start-up. The
+number in the name must match too: `libcudnn.so.9` does not serve for `libcudnn.so.8`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding, Location, Skip
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Machine, Message
+
+check = Check("missing-library", __doc__)
+
+_OF_NVIDIA = re.compile(
+    r"(?i)nvinfer|nvonnx|nvparsers|cudnn|cublas|cudart|nvrtc|libcuda|myelin|nvdla|tensorrt|zlibwapi"
+)
+
+
+def _fix(name: str) -> str:
+    if name.startswith("libcuda.so"):
+        return "Install the NVIDIA driver. In a container, pass --gpus."
+    return "Install it, and add its folder to LD_LIBRARY_PATH (PATH on Windows). `trtdoctor env` lists the copies that exist."
+
+
+@check.on_machine
+def on_this_machine(machine: Machine) -> Iterator[Finding]:
+    environment = machine.environment
+    if not environment.loads or machine.installed is None:
+        raise Skip(
+            "TensorRT's libraries were not loaded; `trtdoctor env` does so where it is installed"
+        )
+    errors = (
+        error
+        for load in environment.loads
+        for error in load.errors
+        if error.startswith("import tensorrt")
+    )
+    for error in list(errors)[:1]:
+        name = re.search(r"\S+\.(?:so[\d.]*|dll)", error)
+        present = [copy.path for copy in environment.libraries if name and name[0] in copy.path]
+        yield check.finding(
+            f"TensorRT cannot be imported{', as it lacks ' + name[0] if name else ''}",
+            proof=[error],
+            fix=f"It exists as {present[0]}: add that folder to the library path."
+            if present
+            else _fix(name[0] if name else ""),
+            locations=[Location("cause", note="the tensorrt package")],
+            severity="error" if environment.gpus or "libcuda" not in error else "info",
+        )
+
+
+@check.on_message(
+    r"Unable to load library: (?P<name>[^\s):]+)",
+    r"(?P<name>[^\s:'\"]+): cannot open shared object file",
+    r"Could not load (?:dynamic )?library '?(?P<name>[^\s']+\.(?:so[\d.]*\d|so|dll))",
+    r"Could not find: (?P<name>\S+\.dll)\. Is it on your PATH",
+    r"Could not locate (?P<name>\S+\.dll)",
+    r"Could not find module '(?P<name>[^']+\.dll)'",
+)
+def in_log(message: Message) -> Finding | None:
+    name = re.split(r"[/\\]", message["name"])[-1]
+    if not (_OF_NVIDIA.search(name) or message.is_error):
+        return None
+    # TensorFlow probes for TensorRT at start-up, and carries on without it.
+    probing = "dso_loader" in message.text
+    return check.finding(
+        f"{name} cannot be found",
+        fix=_fix(name),
+        locations=[message.location()],
+        severity="info" if probing else "error",
+    )
+
+
+@check.on_message(r"No module named '(?P<name>tensorrt[\w.]*)'")
+def missing_module(message: Message) -> Finding:
+    return check.finding(
+        f"the Python module {message['name']} is not installed",
+        locations=[message.location()],
+        fix="Run `pip install tensorrt` with the Python that runs the program. On a Jetson, let the environment see the system's packages.",
+    )

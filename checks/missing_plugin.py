@@ -1,0 +1,70 @@
+"""The model or the engine needs a TensorRT plugin that is not registered.
+
+An operator that the parser does not know is looked up as a plugin. A plan names the plugins that
+it uses, and they must be registered in each process that loads it.
+
+For a plugin that TensorRT ships (most end in `_TRT`), call `trt.init_libnvinfer_plugins(logger, "")`
+before parsing or loading. For your own, load its TensorRT library, not its onnxruntime one:
+`--plugins LIB` here, `--staticPlugins` in trtexec, `ctypes.CDLL` in Python. If the name is a
+standard ONNX operator, no plugin exists, and this release of TensorRT does not support it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding
+
+from . import _builds
+from ._wording import listed
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Deployment, Message
+
+check = Check("missing-plugin", __doc__)
+
+_BUNDLED = 'Call `trt.init_libnvinfer_plugins(logger, "")`, or `initLibNvInferPlugins`, before parsing or loading.'
+_OWN = "Load the library that implements it for TensorRT first (--plugins LIB, or trtexec's --staticPlugins)."
+
+
+@check.on_deployment
+def in_model(deployment: Deployment) -> Iterator[Finding]:
+    model = _builds.model_to_build(deployment)
+    nodes = [each.node for each in model.build.rejections if each.node and each.plugin]
+    for known_gap in (False, True):
+        if group := [node for node in nodes if _builds.is_known_gap(model, [node]) == known_gap]:
+            yield check.finding(
+                f"{model.backend.release} has no plugin for {listed(node.op for node in group)}"
+                + ", which TensorRT ships" * known_gap,
+                fix=_BUNDLED if known_gap else _OWN,
+                severity=_builds.severity(model, known_gap),
+                proof=_builds.caveat(model),
+                locations=[
+                    node.location(model.file, f"needs the plugin {node.op}") for node in group[:50]
+                ],
+            )
+
+
+@check.on_message(
+    r"getPluginCreator could not find plugin:? (?P<name>[\w.-]+)",
+    r"Cannot find plugin: (?P<name>[\w.-]+)",
+    r"and operator: (?P<name>\w+) \((?:check|import)FallbackPluginImporter\)",
+    r"Plugin not found, are the plugin name, version, and namespace correct",
+    r"Cannot deserialize plugin since corresponding IPluginCreator",
+    r"Could not load plugin library",
+)
+def in_log(message: Message) -> Finding:
+    earlier = message.log.search(r"registered for op: (\w+)\. Attempting")
+    name = message["name"] or (earlier[1] if earlier else "")
+    standard = " If it is a standard ONNX operator, this release lacks it: export at a lower opset, or upgrade TensorRT."
+    return check.finding(
+        f'the plugin "{name}" is not registered' if name else "a plugin is not registered",
+        fix=_BUNDLED
+        if name.endswith("_TRT")
+        else _OWN + standard
+        if name
+        else f"{_BUNDLED} For a plugin of your own: {_OWN}",
+        locations=[message.location()],
+        caused_by=[] if message["name"] else [check.id],
+    )

@@ -1,0 +1,113 @@
+"""A network with a dynamic input is built with no optimization profile for it.
+
+The builder needs the smallest, usual and largest shape of every dynamic input. The API refuses to
+build without them. trtexec instead replaces each dynamic axis with 1 and only warns, so the engine
+that it writes takes batch 1 alone. `max_batch_size` is no substitute, and a profile counts only
+once it is added to the very config that is passed to the build.
+
+Give `--minShapes`, `--optShapes` and `--maxShapes`, or add a profile, for every dynamic input.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding, Location
+
+from ._code import Calls, if_dynamic, is_static
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Log, Message, Model, Program
+
+check = Check("missing-profile", __doc__)
+
+_FLAGS = (
+    "Give --minShapes, --optShapes and --maxShapes for every dynamic input, under its exact name."
+)
+# For each kind of fact: the message, and what happens at its other line.
+_IN_CODE = {
+    "none": ("the engine is built with no optimization profile", ""),
+    "max-batch": (
+        "a maximum batch size is set in place of an optimization profile",
+        "has no effect on an ONNX model",
+    ),
+    "not-added": ("a profile is made, but never added to the config", "makes the profile"),
+    "other-config": (
+        "the profile is added to one config, and the build uses another",
+        "adds it to the other config",
+    ),
+    "no-config": ("this build call takes no config, so the profile is lost", "adds the profile"),
+    "no-shapes": ("the profile is added with no shapes", "makes the profile"),
+}
+
+
+@check.on_model
+def in_flags(model: Model) -> Iterator[Finding]:
+    for problem in (each for each in model.profile_problems if each.kind == "unset"):
+        yield check.finding(
+            f"profile {problem.profile}: {problem.detail}",
+            fix=_FLAGS,
+            locations=[Location("cause", model.file, tensor=problem.tensor)],
+        )
+
+
+@check.on_program
+def in_code(program: Program) -> Iterator[Finding]:
+    for fact in (
+        {} if is_static(program) else {fact.line: fact for fact in program.bare_builds}.values()
+    ):
+        message, note = _IN_CODE[fact.kind]
+        notes = {fact.other_line: note, fact.dynamic_line: "makes an input dynamic"}
+        yield if_dynamic(
+            check,
+            program,
+            message,
+            fix="Add a profile that covers every dynamic input to the config that the build is given.",
+            locations=[
+                program.location(fact.line),
+                *(program.location(at, text, "symptom") for at, text in notes.items() if at),
+            ],
+            fix_code=Calls.for_program(program).add_profile(),
+            proven=fact.dynamic_line is not None,
+        )
+
+
+@check.on_log
+def in_command(log: Log) -> Iterator[Finding]:
+    for command in log.commands:
+        for problem in (each for each in log.profile_problems(command) if each.kind == "unset"):
+            yield check.finding(problem.detail, fix=_FLAGS, locations=[log.location(command.line)])
+
+
+@check.on_message(
+    r"Dynamic dimensions required for input: (?P<name>\S+), but no shapes were provided\. Automatically overriding shape to: (?P<shape>\S+)",
+    r"Dynamic dimensions required for input: (?P<name>\S+), but no shapes were provided",
+    r"No shapes provided; Will use shape: (?P<shape>\[[^\]]*\]) for min/opt/max in profile",
+)
+def replaced_by_ones(message: Message) -> Finding:
+    name = f'"{message["name"]}"' if message["name"] else "a dynamic input"
+    return check.finding(
+        f"{name} was given no shapes, so the engine takes only {message['shape'] or 'size 1 on its dynamic axes'}",
+        fix=_FLAGS,
+        locations=[message.location()],
+        severity="warning",
+    )
+
+
+@check.on_message(
+    r"Network has dynamic or shape inputs, but no optimization profile has been defined",
+    r"(?:Dynamic-shaped |dynamic )?input (?:tensor )?(?P<name>[^\s(]+) is missing dimensions in profile",
+    r"(?P<name>[^\s(]+): dynamic input is missing dimensions in profile",
+    r"Optimization profile \d+ is missing values for shape input(?: tensor)?:? (?P<name>[^\s)]+)?",
+)
+def in_log(message: Message) -> Finding:
+    name = message["name"].strip("\"'.")
+    return check.finding(
+        f'the profile has no shapes for "{name}"'
+        if name
+        else "the network has a dynamic input, and the build was given no profile",
+        fix="Add a profile that covers every dynamic input, under its exact name, to the config that the build is given.",
+        fix_code=Calls.for_release(None, message.log.release).add_profile(),
+        locations=[message.location()],
+    )

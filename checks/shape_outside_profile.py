@@ -1,0 +1,102 @@
+"""An input's shape lies outside the range that the engine was built for.
+
+An engine accepts only shapes between the `min` and `max` of the selected profile. For any other,
+the shape call returns false and logs an error. Code that ignores this goes on with the previous
+shape, or with none.
+
+Build with a profile that covers the shape, select the profile that does, or split the batch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding, Location
+
+from ._wording import listed
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Deployment, Engine, Message
+
+check = Check("shape-outside-profile", __doc__)
+
+_FIX = (
+    "Build the engine with a profile that covers this shape, or resize or split the input to fit."
+)
+
+
+@check.on_deployment
+def in_batch_sizes(deployment: Deployment) -> Iterator[Finding]:
+    interface = deployment.interface
+    for tensor in interface.inputs:
+        if (axis := tensor.batch_axis) is not None and interface.profiles:
+            ranges = [
+                (p[tensor.name].min[axis], p[tensor.name].max[axis]) for p in interface.profiles
+            ]
+            if outside := [
+                b
+                for b in deployment.settings.batch_sizes
+                if not any(low <= b <= high for low, high in ranges)
+            ]:
+                yield check.finding(
+                    f"batch {listed(outside)} lies outside every profile",
+                    fix=_FIX,
+                    locations=[Location("cause", deployment.file, tensor=tensor.name)],
+                    proof=[
+                        f"profile {index} takes batch {low} to {high}"
+                        for index, (low, high) in enumerate(ranges)
+                    ],
+                )
+                return
+
+
+@check.on_engine
+def in_engine(engine: Engine) -> Iterator[Finding]:
+    for run in engine.failures("input-shape")[:1]:
+        yield check.finding(
+            f"the engine refuses {run.label} under profile {run.profile}",
+            fix=_FIX,
+            proof=[run.error or ""],
+            locations=[Location("cause", engine.file)],
+            caused_by=["static-output-batch", "invalid-profile"],
+        )
+
+
+@check.on_message(
+    r"dimension (?P<given>\[[\d, ]+\]) for .*? exceed min ?(?:~|\.\.) ?max range at index (?P<axis>\d+), maximum dimension in profile is (?P<high>\d+), minimum dimension in profile is (?P<low>\d+)",
+    r"dimension (?P<given>\[[\d, ]+\]) for tensor (?P<name>\S+) does not satisfy any optimization profiles?\.(?: Valid range for profile \d+: (?P<low>\[[\d, ]+\])\.\.(?P<high>\[[\d, ]+\]))?",
+    r"model expected the shape of dimension (?P<axis>\d+) to be between (?P<low>\d+) and (?P<high>\d+) but received (?P<given>\d+)",
+    r"does not satisfy any optimization profile",
+    r"exceed min ?(?:~|\.\.) ?max range",
+    r"condition: profileM(?:in|ax)Dims\.d\[i\]",
+    r"condition: satisfyProfile",
+    r"Failed to set input shape for \S+ to|failed to find any Optimization Profile among",
+)
+def in_log(message: Message) -> Finding:
+    where = f' of "{message["name"]}"' if message["name"] else ""
+    allowed = f", which takes {message['low']} to {message['high']}" if message["high"] else ""
+    axis = f" on axis {message['axis']}" if message["axis"] else ""
+    shape = f"shape {message['given']}" if message["given"] else "a shape"
+    return check.finding(
+        f"{shape}{where} lies outside the profile{allowed}{axis}",
+        fix=_FIX,
+        locations=[message.location()],
+        caused_by=[check.id],
+    )
+
+
+@check.on_message(
+    r"Set dimensions are (?P<given>\[[\d, ]+\])\. Expected dimensions are (?P<expected>\[[-\d, ]+\])",
+    r"condition: engineDims\.(?:nbDims|d\[i\]) == dim",
+    r"trt failed to set (?:binding dimension|input shape) to (?P<given>\[[\d, ]+\])",
+    fallback=True,
+)
+def against_a_fixed_axis(message: Message) -> Finding:
+    expected = f", which are {message['expected']}" if message["expected"] else ""
+    return check.finding(
+        f"shape {message['given'] or 'given'} does not fit the engine's own axes{expected}",
+        fix=_FIX,
+        locations=[message.location()],
+        caused_by=[check.id, "static-input-batch"],
+    )

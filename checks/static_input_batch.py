@@ -1,0 +1,119 @@
+"""An input has a fixed batch size, and another size is asked for.
+
+Unless it is told otherwise, an exporter fixes every axis at the size of the example. No profile
+can vary such an axis. An engine is also static where its profile has the same `min` and `max`,
+which is what trtexec builds from `--optShapes` or `--shapes` alone.
+
+A model that is static throughout is no fault, and is reported as `info`. Export it with the batch
+marked dynamic on every batched input, or run `trtdoctor fix --dynamic-batch`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from trtdoctor import Check, Finding, Location
+
+from ._wording import engine_shape, listed
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Deployment, Log, Message, Model
+
+check = Check("static-input-batch", __doc__)
+
+_REBUILD = "Export the model with a dynamic batch, and build it with --minShapes, --optShapes and --maxShapes that differ in the batch."
+
+
+def _export_again(model: Model, name: str) -> str:
+    how = {
+        "torchscript": f'with `dynamic_axes={{"{name}": {{0: "batch"}}}}`',
+        "dynamo": 'with `dynamic_shapes` marking axis 0 as `Dim("batch")`, and an example of 2 rows or more',
+        "tensorflow": "with `None` as the first size of the input signature",
+        "other": "with axis 0 dynamic",
+    }[model.summary.exporter]
+    return f"Export again {how}, or try `trtdoctor fix --dynamic-batch`."
+
+
+@check.on_model
+def in_model(model: Model) -> Iterator[Finding]:
+    for problem in [each for each in model.profile_problems if each.kind == "batch"][:1]:
+        yield check.finding(
+            problem.detail,
+            fix=_export_again(model, problem.tensor),
+            locations=[Location("cause", model.file, tensor=problem.tensor)],
+        )
+    if not model.interface.dynamic_inputs or not model.inputs.batched:
+        return
+    for fault in [each for each in model.batch_faults if each.kind == "static-input"][:1]:
+        name = fault.tensor or ""
+        yield check.finding(
+            f'input "{name}" has a fixed batch, so the model fails at batch {listed(fault.failing_batches)}',
+            fix=_export_again(model, name),
+            drawing=fault.culprit.drawing,
+            proof=[error for _, error in fault.failures[:1]],
+            locations=[
+                fault.culprit.node.location(model.file, fault.culprit.action),
+                Location("cause", model.file, tensor=name),
+            ],
+            caused_by=[check.id],
+        )
+
+
+@check.on_deployment
+def in_interface(deployment: Deployment) -> Iterator[Finding]:
+    inputs, axis = deployment.interface.inputs, deployment.settings.batch_axis or 0
+    sizes = {
+        t.name: engine_shape(t)[axis]
+        for t in sorted(inputs, key=lambda t: len(t.shape or ()) < 2)
+        if len(t.shape or ()) > axis
+    }
+    if not sizes or -1 in sizes.values() or any(tensor.batch_axis is not None for tensor in inputs):
+        return
+    name, size = next(iter(sizes.items()))
+    refused = [batch for batch in deployment.settings.batch_sizes if batch != size]
+    model = None if deployment.engine_given else deployment.model
+    yield check.finding(
+        f'input "{name}" is fixed at batch {size}'
+        + (f", so batch {listed(refused)} cannot run" if refused else ""),
+        fix=_export_again(model, name) if model else _REBUILD,
+        severity="error" if refused else "info",
+        caused_by=[check.id],
+        locations=[Location("cause", model.file if model else deployment.engine.file, tensor=name)],
+    )
+
+
+@check.on_log
+def in_command(log: Log) -> Iterator[Finding]:
+    for command in log.commands:
+        for problem in [each for each in log.profile_problems(command) if each.kind == "batch"][:1]:
+            yield check.finding(
+                problem.detail, fix=_REBUILD, locations=[log.location(command.line)]
+            )
+
+
+@check.on_message(
+    r"Set dimensions are \[(?P<asked>\d+),[\d, ]*\]\. Expected dimensions are \[(?P<fixed>\d+),",
+    r"dimension number 0 in profile \d+ does not match network definition \(got min=\d+, opt=\d+, max=(?P<asked>\d+)\), expected min=opt=max=(?P<fixed>\d+)",
+    r"At dimension axis 0, profile has min=\d+, opt=\d+, max=(?P<asked>\d+) but tensor has (?P<fixed>\d+)",
+    r"configuration specified max-batch (?P<asked>\d+) but TensorRT engine only supports max-batch (?P<fixed>\d+)",
+    r"Backend has maxBatchSize (?P<fixed>\d+) whereas (?P<asked>\d+) has been requested",
+)
+def other_batch(message: Message) -> Finding | None:
+    if message["asked"] == message["fixed"]:
+        return None
+    return check.finding(
+        f"batch {message['asked']} was asked for, but the batch is limited to {message['fixed']}",
+        fix=_REBUILD,
+        locations=[message.location()],
+        caused_by=["implicit-batch-api"],
+    )
+
+
+@check.on_message(r"Static model does not take explicit shapes")
+def static_model(message: Message) -> Finding:
+    return check.finding(
+        "shape flags were given, but every axis of the model is fixed",
+        locations=[message.location()],
+        fix="Drop the shape flags, or export the model with a dynamic batch. `trtdoctor fix --dynamic-batch` can also convert it.",
+    )
