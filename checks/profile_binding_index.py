@@ -84,8 +84,8 @@ def in_code(program: Program) -> Iterator[Finding]:
         )
         index = (
             "profile 0's binding index"
-            if first.index is None
-            else f"binding {first.index}, which is profile 0's,"
+            if first.binding is None
+            else f"binding {first.binding}, which is profile 0's,"
         )
         places = [
             program.location(first.line),

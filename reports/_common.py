@@ -87,7 +87,7 @@ def shown_locations(finding: Finding) -> list[Location]:
 
 def details(finding: Finding) -> list[tuple[str, str]]:
     """The labelled lines under a finding's message. An empty label continues the line above."""
-    lines = []
+    lines: list[tuple[str, str]] = []
     for location in shown_locations(finding):
         lines.append((location.role, place(location)))
         lines += [("", f"| {location.excerpt}")] if location.excerpt else []

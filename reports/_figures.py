@@ -52,15 +52,15 @@ def graph(drawing: Drawing) -> Graph:
     for edge in sorted(drawing.edges, key=lambda each: each.target or 0):
         if edge.source is not None and edge.target is not None:
             rows[edge.target] = max(rows[edge.target], rows[edge.source] + 1)
-    links = []
+    links: list[tuple[int, int, tuple[str, ...]]] = []
     for edge in drawing.edges:
         source, target = edge.source, edge.target
         if source is None or target is None:
             rows.append(rows[target] - 1 if target is not None else rows[source or 0] + 1)
             names.append(edge.tensor)
             operators.append("")
-        ends = [len(names) - 1 if end is None else end for end in (source, target)]
-        links.append((*ends, edge.labels if len(set(edge.labels)) > 1 else edge.labels[:1]))
+        above, below = (len(names) - 1 if end is None else end for end in (source, target))
+        links.append((above, below, edge.labels if len(set(edge.labels)) > 1 else edge.labels[:1]))
     longest = max((len(label) for *_, labels in links for label in labels), default=0)
     column = max(_BOX_WIDTH + 16, longest * _CHARACTER + 24)
     boxes = [

@@ -40,8 +40,8 @@ class Examination:
         except UsageError:
             raise
         except (Exception, SystemExit) as error:
-            reason = f"check {check.id} crashed: {type(error).__name__}: {error}"
-            self._runs.append(CheckRun(check.id, "crashed", reason))
+            crash = f"check {check.id} crashed: {type(error).__name__}: {error}"
+            self._runs.append(CheckRun(check.id, "crashed", crash))
         return len(self.findings) > before
 
     def show(self, kind: str, evidence: object) -> None:

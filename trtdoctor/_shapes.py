@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from ._errors import UsageError
-from ._result import Shape
+from ._result import Interface, Shape
 
 CORNERS = ("min", "opt", "max")
 
@@ -48,3 +48,14 @@ def format_shapes(shapes: dict[str, Shape]) -> str:
     return ",".join(
         f"{name}:{'x'.join(map(str, shape)) or 'scalar'}" for name, shape in shapes.items()
     )
+
+
+def trtexec_flags(interface: Interface) -> list[str]:
+    """The flags that give trtexec, or trtdoctor, the profiles of `interface`."""
+    flags = []
+    for index, profile in enumerate(interface.profiles if interface.dynamic_inputs else ()):
+        flags += [f"--profile={index}"] if len(interface.profiles) > 1 else []
+        for position, corner in enumerate(CORNERS):
+            shapes = {t.name: profile[t.name][position] for t in interface.dynamic_inputs}
+            flags.append(f"--{corner}Shapes={format_shapes(shapes)}")
+    return flags

@@ -78,7 +78,7 @@ def _leads(inputs: Sequence[Tensor], recurrent: bool) -> tuple[list[tuple[Tensor
         and tensor.shape[0] != 1
         and _could_be_batch(tensor, 1)
     ]
-    if second and (not first or second[0][0].shape[1] in ("N", "n")):  # type: ignore[index]
+    if second and (not first or str((second[0][0].shape or ())[1]) in ("N", "n")):
         lead = second[0][0].shape or ()
         return second[:1], recurrent or not is_anonymous(str(lead[1]))
     if first and not is_anonymous(str((first[0][0].shape or ())[0])):

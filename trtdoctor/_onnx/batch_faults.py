@@ -10,7 +10,7 @@ from .batch_axes import is_named_batch
 from .batch_trace import BatchTrace, Mark
 from .drawing import draw
 from .growth import growth
-from .records import BatchFault, Culprit
+from .records import BatchFault, BatchLoss, Culprit
 from .reference import Reference
 from .stepper import Value
 
@@ -210,7 +210,7 @@ def infer_behind_foreign(reference: Reference) -> Iterator[BatchFault]:
                 frozen.update(dict.fromkeys(node.output, source))
     for culprit in dict.fromkeys(frozen[name] for name in reference.not_run if name in frozen):
         outputs = [name for name in reference.not_run if frozen.get(name) == culprit]
-        kind = "merged" if culprit.node.op == "Reshape" else "dropped"
+        kind: BatchLoss = "merged" if culprit.node.op == "Reshape" else "dropped"
         yield BatchFault(
             kind, culprit, {name: {} for name in outputs}, certain=False, inferred=True
-        )  # type: ignore[arg-type]
+        )

@@ -47,7 +47,7 @@ def _row_error(
     lengths = length * float(np.linalg.norm(actual))
     cosine = float(actual @ expected) / lengths if lengths else float(not distance)
     if exact:
-        excess = _ratio(np.count_nonzero(gap), int(tolerance.flips * gap.size) + 0.5)
+        excess = _ratio(int(np.count_nonzero(gap)), int(tolerance.flips * gap.size) + 0.5)
     else:
         # The worst element against the row's peak, and the row as a whole against its bulk. The
         # floor keeps a row that happens to be near zero from being held to a tiny scale.

@@ -126,7 +126,7 @@ def dtype_name(element_type: int) -> str:
         TensorProto.DataType.Name(element_type).lower()
         if element_type in TensorProto.DataType.values()
         else "undefined"
-    )  # type: ignore[arg-type]
+    )
     return {"float": "float32", "double": "float64"}.get(name, name)
 
 

@@ -221,6 +221,9 @@ class ModelFile:
         file = self.data_files[entry["location"]]
         return np.fromfile(file, dtype, count, offset=offset).reshape(tuple(tensor.dims))
 
+    def came_from_function(self, node: NodeProto) -> bool:
+        return self._scopes.get(node.name, "").startswith("in function")
+
     def describe(self, node: NodeProto) -> Node:
         name = self.original_names.get(node.name, node.name) or next(
             iter(node.output), node.op_type

@@ -124,10 +124,13 @@ def _only_masked(exact: Any, limited: Any) -> bool:
 def _action(inputs: list[Live], exact: Any) -> str:
     for each in inputs:
         constant, limited = each.arrays
-        if each.value.constant and _is_float(constant, "float32"):
-            if _left_range(constant, limited):
-                extreme = constant.ravel()[np.argmax(np.abs(constant))]
-                return f"uses the constant {extreme:.3g}, which is infinite in FP16"
+        if (
+            each.value.constant
+            and _is_float(constant, "float32")
+            and _left_range(constant, limited)
+        ):
+            extreme = constant.ravel()[np.argmax(np.abs(constant))]
+            return f"uses the constant {extreme:.3g}, which is infinite in FP16"
     if _peak(exact) > FP16_MAX:
         return f"reaches {_peak(exact):.3g}, beyond FP16's {FP16_MAX:.0f}"
     return "turns infinite or NaN, as a tiny number before it is zero in FP16"

@@ -121,7 +121,18 @@ class ReferenceService:
         # Two rows, where the model takes them, so that a mask has some padding.
         batch = 2 if trial.inputs.batched and trial.runs_at(2) else trial.working
         simulate = self._model.summary.precision != "fp16"
-        return tuple(trace_overflow(self._reference, trial.feeds(trial.inputs.at(batch)), simulate))
+        shapes = trial.inputs.at(batch)
+        found = trace_overflow(self._reference, trial.feeds(shapes), simulate)
+        # Real inputs are either standardised or scaled to (0, 1), and a sum tells the two apart.
+        if (
+            not found
+            and trial.style == "varied"
+            and not trial.sampler.given
+            and any("float" in t.dtype for t in trial.inputs.tensors)
+        ):
+            feeds = trial.sampler.feeds(trial.inputs.tensors, shapes, "plain")
+            found = trace_overflow(self._reference, feeds, simulate)
+        return tuple(found)
 
     def feeds(self, profiles: Sequence[Profile], shapes: dict[str, Shape]) -> bytes:
         """Opaque to the parent, which then never has to import numpy."""

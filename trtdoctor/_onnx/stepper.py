@@ -99,6 +99,29 @@ class Walk:
         outputs = yield from self._graph(self._reference.nodes, names, scope)
         self.outputs = dict(zip(names, outputs or (), strict=True))
 
+    def replace(self, step: Step, lane: int, results: Sequence[Any]) -> None:
+        """Makes `results` the outputs of `step` in one lane."""
+        step.errors.pop(lane, None)
+        for (value, arrays), array in zip(step.outputs, results, strict=True):
+            arrays[lane], value.shapes[lane] = array, shape_of(array)
+
+    def redo(self, step: Step, lane: int, inputs: Mapping[int, Any]) -> None:
+        """Runs `step` again in one lane, with other data at some input positions."""
+        node = NodeProto.FromString(step.node.SerializeToString())
+        node.input[:] = [name and f"input {index}" for index, name in enumerate(node.input)]
+        given = zip(node.input, step.inputs, strict=False)
+        data = {
+            name: inputs.get(index, live.arrays[lane])
+            for index, (name, live) in enumerate(given)
+            if live
+        }
+        try:
+            self.replace(step, lane, self._kernels.run(node, data))
+        except RunError as error:
+            step.errors[lane] = error
+        except Untraceable:
+            self.replace(step, lane, [None] * len(step.outputs))
+
     def _live(
         self,
         name: str,
@@ -224,7 +247,9 @@ class Walk:
                 node,
                 [count],
             )
-            going, *results = (yield from self._body(body, [counter, going, *state], scope)) or ()
+            going, *results = (yield from self._body(body, [counter, going, *state], scope)) or [
+                going
+            ]
             state, scanned = results[: len(state)], results[len(state) :]
             scans.append(scanned)
         if not scans:

@@ -94,7 +94,7 @@ _CHANGES: dict[tuple[Version | None, Version | None], str] = {
 
 
 def _table() -> dict[tuple[str, str, str], Lifetime]:
-    table = {}
+    table: dict[tuple[str, str, str], Lifetime] = {}
     for (since, until), rows in _CHANGES.items():
         for row in rows.strip().splitlines():
             owner, python, cpp, *replacements = (cell.strip() for cell in row.split("|"))

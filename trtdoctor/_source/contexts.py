@@ -237,7 +237,13 @@ def bind_table(walk: Walk, context: Value, table: Value, line: int) -> None:
     for position, item in enumerate(table.items or ()):
         exact = exact and item.spread == "one"
         if not item.value.is_null:
-            bind(walk, context, position if exact else item.key and item.key.side, item.value, line)
+            bind(
+                walk,
+                context,
+                position if exact else item.key.side if item.key else None,
+                item.value,
+                line,
+            )
 
 
 def _names(walk: Walk, references: set[TensorRef]) -> set[str] | None:
@@ -255,9 +261,12 @@ def _twins(context: Value) -> Iterator[str]:
         return
     recipes = {past.addresses[each].recipe for each in shapes if each in past.addresses}
     for tensor, pointer in past.addresses.items():
-        is_input = all(
-            type(tensor) is type(o) and (isinstance(o, str) or tensor < o) for o in outputs
-        )  # type: ignore[operator]
+        # By index, the inputs come first. By name, a tensor whose shape is read is an output.
+        is_input = (
+            all(isinstance(o, int) and tensor < o for o in outputs)
+            if isinstance(tensor, int)
+            else isinstance(tensor, str)
+        )
         if (
             is_input
             and tensor not in shapes | outputs

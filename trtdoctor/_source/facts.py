@@ -61,7 +61,7 @@ class FirstProfileSlots(NamedTuple):
     line: int
     selection_line: int
     profile: int | None
-    index: int | None = None
+    binding: int | None = None
 
 
 class ProfileClash(NamedTuple):

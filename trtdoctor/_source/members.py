@@ -81,8 +81,8 @@ def read(walk: Walk, owner: Value, name: str, line: int, of: Class | None = None
     if of and (found := _of_class(walk, owner, name, of)):
         return found
     if walk.cpp and owner.defines and name in walk.module.names.fields:
-        held = walk.module.names.fields[name]
-        return held
+        enumerator: Value = walk.module.names.fields[name]
+        return enumerator
     if name in DTYPES and owner.path.partition(".")[0] in ("numpy", "np", "torch", "cupy"):
         return Value(path=f"{owner.path}.{name}", dtype=WrittenType(DTYPES[name], line))
     made = source() if owner.instance_of else derived(name, owner)
@@ -90,8 +90,7 @@ def read(walk: Walk, owner: Value, name: str, line: int, of: Class | None = None
     made.dtype = owner.dtype if name in _KEEP_DTYPE else None
     made.tags |= {ELEMENT_SIZE} if name == "itemsize" else set()
     # Kept, so that the next read gives the same object.
-    held = owner.fields.setdefault(name, made) if not owner.known else made
-    return held
+    return made if owner.known else owner.fields.setdefault(name, made)
 
 
 def write(walk: Walk, owner: Value, name: str, value: Value, line: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Sequence
 
 from . import calls, contexts, expressions
@@ -38,10 +39,10 @@ def define(walk: Walk, routine: Routine, member_of: Class | None = None) -> Func
 def _cpp_class(walk: Walk, name: str) -> Class:
     """The class called `name`, which need not have been declared in this file."""
     known = walk.module.names.fields.get(name)
-    if known is None or known.defines is None:
-        known = walk.module.names.fields[name] = Value(defines=Class(name))
-        walk.classes.append(known.defines)
-    found: Class = known.defines
+    found: Class | None = known.defines if known else None
+    if found is None:
+        walk.classes.append(found := Class(name))
+        walk.module.names.fields[name] = Value(defines=found)
     return found
 
 
@@ -237,8 +238,8 @@ def _statement(walk: Walk, node: ast.stmt) -> Ending:
         case ast.Match(subject, cases):
             with walk.guarded(VERSION in evaluate(walk, subject).tags):
                 return walk.either(
-                    lambda: None, *(lambda body=case.body: run(walk, body) for case in cases)
-                )  # type: ignore[misc]
+                    lambda: None, *(functools.partial(run, walk, case.body) for case in cases)
+                )
         case Block():
             return _block(walk, node.body)
         case Record():

@@ -156,10 +156,7 @@ class Walk:
         """A number that a loop changed depends on how often it really ran."""
         for (_, name), (fields, old) in self.heap.before(mark).items():
             new = fields.get(name)
-            changed = (
-                isinstance(new, Value)
-                and new.known
-                and not (old is not None and old.const == new.const)
-            )
-            if changed and ASSUMED not in new.tags:
+            if not (isinstance(new, Value) and new.known) or ASSUMED in new.tags:
+                continue
+            if old is None or old.const != new.const:
                 self.heap.store(fields, name, new.but(const=UNKNOWN, position=None))

@@ -44,8 +44,10 @@ class Deployment:
         self._tensorrt = TensorRT(settings, progress, prefer_rtx=bool(wanted and wanted.rtx))
         self._tensorrt.start()
         self.engine = Engine(plan, settings, self._tensorrt)
-        self.model = model and Model(
-            model, settings, self._tensorrt, progress, self.engine._profiles_if_given
+        self.model = (
+            Model(model, settings, self._tensorrt, progress, self.engine._profiles_if_given)
+            if model
+            else None
         )
         self.engine.model = self.model
         self.file = self.model.file if self.model else self.engine.file
@@ -146,7 +148,7 @@ class Deployment:
             yield f"profile {flags}"
         if model and was_used(model, "row_study") and (study := _optional(lambda: model.row_study)):
             yield from study.notes
-        if was_used(engine, "results") and _optional(lambda: engine.results):
+        if was_used(engine, "results") and _optional(lambda: bool(engine.results)):
             if tolerance := _optional(lambda: engine.tolerance):
                 yield f"tolerance {tolerance.name}: atol {tolerance.atol:g}, rtol {tolerance.rtol:g}"
             elif engine.inputs.batched:

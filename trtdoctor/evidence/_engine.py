@@ -123,9 +123,11 @@ class Engine:
         if self.model is None:
             raise Skip("no model was given")
         found = []
-        for noun, ours, theirs in zip(
-            ("input", "output"), self.interface, self.model.interface, strict=False
-        ):
+        sides = {
+            "input": (self.interface.inputs, self.model.interface.inputs),
+            "output": (self.interface.outputs, self.model.interface.outputs),
+        }
+        for noun, (ours, theirs) in sides.items():
             engine, model = ({tensor.name: tensor for tensor in side} for side in (ours, theirs))
             found += [(n, f'only the model has the {noun} "{n}"') for n in model if n not in engine]
             found += [
@@ -187,7 +189,7 @@ class Engine:
             for k, v in (("atol", self.settings.atol), ("rtol", self.settings.rtol))
             if v is not None
         }
-        return tolerance._replace(name="given", **given) if given else tolerance  # type: ignore[arg-type]
+        return tolerance._replace(name="given", **given) if given else tolerance
 
     @once
     def inputs(self) -> Inputs:

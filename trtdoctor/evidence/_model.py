@@ -15,7 +15,7 @@ from .._onnx.records import BatchFault, Flaw, Inputs, Node, Overflow, RowStudy, 
 from .._profiles import ProfileProblem, resolve_profiles
 from .._result import Interface, Profile, Range, Run
 from .._settings import Settings
-from .._shapes import CORNERS, ProfileRequest, format_shapes
+from .._shapes import ProfileRequest, trtexec_flags
 from .._tensorrt.client import STEP_SECONDS, TensorRT
 from .._tensorrt.records import Backend, Build
 from .._worker import Progress, Worker
@@ -230,13 +230,7 @@ class Model:
 
     def shape_flags(self) -> str:
         """The profiles, as flags of trtexec and of trtdoctor."""
-        flags = []
-        for index, profile in enumerate(self.profiles):
-            flags += [f"--profile={index}"] if len(self.profiles) > 1 else []
-            for position, corner in enumerate(CORNERS):
-                dynamic = {t.name: profile[t.name][position] for t in self.interface.dynamic_inputs}
-                flags += [f"--{corner}Shapes={format_shapes(dynamic)}"] if dynamic else []
-        return " ".join(flags)
+        return " ".join(trtexec_flags(self.interface._replace(profiles=self.profiles)))
 
     def _close(self) -> None:
         self._worker.close()
