@@ -89,3 +89,15 @@ def trtexec_flag(message: Message) -> Finding:
         fix=f"Use {instead}." if instead else "See `trtexec --help` for its flags.",
         locations=[message.location()],
     )
+
+
+@check.on_message(
+    r"TypeError: (?P<name>execute_async_v3|set_input_shape|get_tensor_\w+)\(\): incompatible function arguments"
+)
+def old_arguments(message: Message) -> Finding:
+    return check.finding(
+        f"{message['name']} was given the arguments of the binding API",
+        locations=[message.location()],
+        confidence="inferred",
+        fix="The named API takes tensor names, not indices, and execute_async_v3 takes only the stream.",
+    )

@@ -133,7 +133,8 @@ def on_this_machine(machine: Machine) -> Iterator[Finding]:
 
 
 @check.on_message(
-    r"Compiled against (?P<name>cuDNN|cuBLAS) (?P<built>[\d.]*\d) but running against cu\w+ (?P<loaded>[\d.]*\d)"
+    r"Compiled against (?P<name>cuDNN|cuBLAS\w*) (?P<built>[\d.]*\d) but running against cu\w+ (?P<loaded>[\d.]*\d)",
+    r"Loaded runtime (?P<name>cuDNN) library: (?P<loaded>[\d.]*\d) but source was compiled with: (?P<built>[\d.]*\d)",
 )
 def myelin(message: Message) -> Finding:
     misnamed = message["name"].lower() == "cudnn" and _numbers(message["built"])[0] >= 10

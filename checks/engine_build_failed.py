@@ -78,6 +78,9 @@ def no_implementation(message: Message) -> Finding:
     r"Assertion engine(?:Ptr)? != nullptr failed",
     r"Engine could not be created from network",
     r"Building engine failed",
+    r"Failed to (?:create|build) (?:the )?TensorRT engine",
+    r"Failed to parse the ONNX file",
+    r"INVALID_(?:NODE|GRAPH)",
     r"Failed to create engine from model",
     r"Failed to parse onnx file",
     r"Parsing model failed",
@@ -100,4 +103,28 @@ def in_log(message: Message) -> Finding:
         fix="Check the result of `parser.parse`, and print `parser.get_error(i)`. `trtdoctor check` on the model names the node.",
         locations=[message.location()],
         caused_by=["*"],
+    )
+
+
+@check.on_message(
+    r"Error Code 2: OutOfMemory",
+    r"ERROR: Try increasing the workspace size",
+    r"Requested amount of GPU memory \(\d+ bytes\) could not be allocated",
+    fallback=True,
+)
+def out_of_memory(message: Message) -> Finding:
+    return check.finding(
+        "TensorRT ran out of GPU memory or of workspace",
+        locations=[message.location()],
+        caused_by=["negative-volume", check.id],
+        fix="Lower the profile's max shapes, or free the GPU. If the workspace limit is small, raise it.",
+    )
+
+
+@check.on_message(r"Calibration failure occurred with no scaling factors detected")
+def no_calibration(message: Message) -> Finding:
+    return check.finding(
+        "an INT8 build got no scales",
+        locations=[message.location()],
+        fix="Give a calibrator that returns at least one batch, or use a model quantised with Q/DQ nodes.",
     )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from trtdoctor import Check, Finding, Location, Skip
 
 if TYPE_CHECKING:
-    from trtdoctor.evidence import Engine
+    from trtdoctor.evidence import Engine, Message
 
 check = Check("engine-model-mismatch", __doc__)
 
@@ -29,3 +29,16 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
             locations=[Location("cause", engine.file, tensor=differences[0][0])],
             proof=[how for _, how in differences[:8]],
         )
+
+
+@check.on_message(
+    r"Cannot find binding of given name:? (?P<name>[^\s)]+)",
+    r"Given invalid tensor name: (?P<name>[^\s)]+?)\.?(?:\s|$|\))",
+    r"unexpected inference (?:in|out)put '(?P<name>[^']+)'",
+)
+def unknown_tensor(message: Message) -> Finding:
+    return check.finding(
+        f'the engine has no tensor "{message["name"]}"',
+        locations=[message.location()],
+        fix="Use the engine's own names, which `trtdoctor check` on the model lists, or build the engine from the right model.",
+    )

@@ -62,6 +62,8 @@ def in_header(engine: Engine) -> Iterator[Finding]:
     r"Current Version: (?P<here>\d+), Serialized Engine Version: (?P<plan>\d+)",
     r"expecting library version (?P<here>[\d.]*\d) got ?(?P<plan>[\d.]*\d)?",
     r"Version tag does not match",
+    r"Serialization assertion (?:std|safe)VersionRead ==",
+    r"Unexpected call to stub loadRunner",
     r"The engine plan file is not compatible with this version of TensorRT",
 )
 def in_log(message: Message) -> Finding:
@@ -84,4 +86,13 @@ def in_log(message: Message) -> Finding:
         f"the plan was built by {release(message['plan'])}{here}",
         fix=_FIX,
         locations=[message.location()],
+    )
+
+
+@check.on_message(r"Platform specific tag mismatch detected")
+def other_platform(message: Message) -> Finding:
+    return check.finding(
+        "the plan was built on another operating system or processor",
+        locations=[message.location()],
+        fix="Build the plan on the platform that will run it.",
     )

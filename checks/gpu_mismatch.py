@@ -49,6 +49,7 @@ def other_capability(message: Message) -> Finding:
     r"Unsupported SM: 0x(?P<major>[0-9a-f]{1,2})0(?P<minor>\d)",
     r"Target GPU SM (?P<major>\d+)(?P<minor>\d) is not supported by this TensorRT release",
     r"Unsupported SM",
+    r"Assertion major >= 0 && major < 10 failed",
     r"is not supported by this TensorRT release",
     r"no kernel image is available for execution on the device",
 )

@@ -79,6 +79,9 @@ def batch_argument(message: Message) -> Finding:
 @check.on_message(
     r"The (?P<name>enqueue|execute|getMaxBatchSize)\(\) (?:method has been deprecated when used|function should not be used) with (?:an )?engines? built from a network created with"
 )
+@check.on_message(
+    r"Explicit batch network detected and batch size specified, use (?P<name>enqueue|execute) without"
+)
 def deprecated_call(message: Message) -> Finding:
     is_limit = message["name"] == "getMaxBatchSize"
     harmed = message.log.search(r"maxBatchSize 1 whereas|max batch size was: 1\b")
@@ -99,6 +102,15 @@ def deprecated_call(message: Message) -> Finding:
 def implicit_network(message: Message) -> Finding:
     return check.finding(
         "the network was created with an implicit batch, which the ONNX parser refuses",
+        fix=_NETWORK,
+        locations=[message.location()],
+    )
+
+
+@check.on_message(r"condition: !mEngine\.hasImplicitBatchDimension\(\)")
+def implicit_engine(message: Message) -> Finding:
+    return check.finding(
+        "an explicit-batch call was made on an implicit-batch engine",
         fix=_NETWORK,
         locations=[message.location()],
     )

@@ -84,16 +84,20 @@ def in_use(engine: Engine) -> Iterator[Finding]:
     r"condition: \(blob\) != nullptr",
     r"Cannot deserialize with an empty memory buffer",
     r"Plan size does not match",
+    r"Length in header does not match remaining archive length",
+    r"CRC-32 checksum does not match",
+    r"Mismatch between allocated memory size and expected size of serialized engine",
 )
 def truncated(message: Message) -> Finding:
     return check.finding(
-        "the plan is truncated or empty", fix=_COPY_AGAIN, locations=[message.location()]
+        "the plan is truncated, empty or damaged", fix=_COPY_AGAIN, locations=[message.location()]
     )
 
 
 @check.on_message(
     r"Magic tag does not match",
-    r"header\.magicTag == kEXPECTED_MAGIC_TAG",
+    r"header\.magicTag ==",
+    r"Serialization assertion magicTagRead ==",
     r"incompatible serialization version",
 )
 def wrong_magic(message: Message) -> Finding:
@@ -134,6 +138,8 @@ def missing_file(message: Message) -> Finding:
     r"Core engine deserialization failure",
     r"Deserialize the cuda engine failed",
     r"Could not deserialize engine",
+    r"Failed to deserialize (?:the )?(?:cuda )?engine",
+    r"Deserialize engine failed from file",
     r"unable to create TensorRT engine",
     r"'NoneType' object has no attribute '(?:create_execution_context|num_bindings|num_io_tensors)'",
     fallback=True,

@@ -50,7 +50,7 @@ def missing_weights(message: Message) -> Finding:
     r"Failed to parse the ONNX model\.",
     r"MODEL_DESERIALIZE_FAILED",
     r"Error parsing text-format onnx2trt_onnx\.ModelProto",
-    r"Error parsing message with type 'onnx\.ModelProto'",
+    r"DecodeError: Error parsing message",
     r"Protobuf parsing failed",
     r"Could not open file \S+\.onnx",
 )
@@ -68,6 +68,7 @@ def unreadable(message: Message) -> Finding:
     r"Failed to sort the model topologically",
     r"Invalid Node - .*?input \S+ was not registered",
     r"This is an invalid model\.",
+    r"Assertion failed: (?:\(?ctx->)?tensors(?:\(\))?\.count\(input",
 )
 def broken_graph(message: Message) -> Finding:
     return check.finding(

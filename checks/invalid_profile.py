@@ -103,6 +103,7 @@ def unknown_name(message: Message) -> Finding:
     r"must satisfy MIN ?<= ?OPT ?<= ?MAX",
     r"contradictory IOptimizationProfile",
     r"condition: profile->isValid\(\)",
+    r"condition: validate\(newEntry",
 )
 def out_of_order(message: Message) -> Finding:
     return _in_log(
@@ -123,7 +124,6 @@ def negative_size(message: Message) -> Finding:
     r"(?P<name>[^\s(]+): for dimension number (?P<axis>[1-9]\d*) in profile \d+ does not match network definition",
     r"(?P<name>[^\s(]+): number of dimensions is \d+ but profile \d+ has \d+",
     r"Dimension mismatch for tensor (?P<name>\S+) and profile \d+\. At dimension axis (?P<axis>[1-9]\d*)",
-    r"has static dimensions that don't match k(?:MIN|OPT|MAX) dimensions in profile",
 )
 def against_the_network(message: Message) -> Finding:
     axis = f"fixed axis {message['axis']}" if message["axis"] else "shape"
@@ -138,6 +138,10 @@ def against_the_network(message: Message) -> Finding:
     r"k(?P<corner>MIN|OPT|MAX) values for profile \d+ violate shape constraints",
     r"Profile k(?P<corner>MIN|OPT|MAX) values are not self-consistent",
     r"Dimensions with name (?P<axis>\S+) must be equal",
+    r"has static dimensions that don't match k(?P<corner>MIN|OPT|MAX) dimensions in profile",
+    r"dimensions not compatible for elementwise",
+    r"ISliceLayer has out of bounds access",
+    r"volume (?:of dimensions )?exceeds",
     fallback=True,
 )
 def cannot_run(message: Message) -> Finding:

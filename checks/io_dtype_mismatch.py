@@ -84,6 +84,7 @@ def in_code(program: Program) -> Iterator[Finding]:
 @check.on_message(
     r"unexpected datatype TYPE_(?P<engine>\w+) for inference (?:in|out)put '(?P<name>[^']+)', expecting TYPE_(?P<given>\w+)",
     r"inference input '(?P<name>[^']+)' data-type is '(?P<given>\w+)', but model '[^']*' expects '(?P<engine>\w+)'",
+    r"configuration expects datatype TYPE_(?P<given>\w+) for (?:in|out)put '(?P<name>[^']+)', model provides TYPE_(?P<engine>\w+)",
     r"Input tensor: (?P<name>\S+) \| Received unexpected dtype: (?P<given>\w+)\.(?: Note: Expected type: (?P<engine>\w+))?",
 )
 def in_log(message: Message) -> Finding:

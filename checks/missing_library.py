@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 check = Check("missing-library", __doc__)
 
 _OF_NVIDIA = re.compile(
-    r"(?i)nvinfer|nvonnx|nvparsers|cudnn|cublas|cudart|nvrtc|libcuda|myelin|nvdla|tensorrt|zlibwapi"
+    r"(?i)nvinfer|createInfer|nvonnx|nvparsers|cudnn|cublas|cudart|nvrtc|libcuda|myelin|nvdla|tensorrt|zlibwapi"
 )
 
 
@@ -64,6 +64,9 @@ def on_this_machine(machine: Machine) -> Iterator[Finding]:
     r"Could not find: (?P<name>\S+\.dll)\. Is it on your PATH",
     r"Could not locate (?P<name>\S+\.dll)",
     r"Could not find module '(?P<name>[^']+\.dll)'",
+    r"DLL load failed while importing (?P<name>tensorrt\w*)",
+    r"cannot find -l(?P<name>\w+)",
+    r"undefined reference to .(?P<name>createInfer\w+|createNvOnnx\w+)",
 )
 def in_log(message: Message) -> Finding | None:
     name = re.split(r"[/\\]", message["name"])[-1]

@@ -52,7 +52,7 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
     r"and operator: (?P<name>\w+) \((?:check|import)FallbackPluginImporter\)",
     r"Plugin not found, are the plugin name, version, and namespace correct",
     r"Cannot deserialize plugin since corresponding IPluginCreator",
-    r"Could not load plugin library",
+    r"(?:Could not|Failed to|Unable to) load plugin library",
 )
 def in_log(message: Message) -> Finding:
     earlier = message.log.search(r"registered for op: (\w+)\. Attempting")

@@ -83,3 +83,12 @@ def in_log(message: Message) -> Finding:
         locations=[message.location()],
         caused_by=["cudnn-version-mismatch", check.id],
     )
+
+
+@check.on_message(r"condition: profileIndex >= 0 && profileIndex <")
+def no_such_profile(message: Message) -> Finding:
+    return check.finding(
+        "a context asked for a profile that the engine does not have",
+        fix=_FIX,
+        locations=[message.location()],
+    )

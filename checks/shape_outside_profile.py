@@ -71,6 +71,7 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
     r"exceed min ?(?:~|\.\.) ?max range",
     r"condition: profileM(?:in|ax)Dims\.d\[i\]",
     r"condition: satisfyProfile",
+    r"inference request batch-size must be <= \d+",
     r"Failed to set input shape for \S+ to|failed to find any Optimization Profile among",
 )
 def in_log(message: Message) -> Finding:

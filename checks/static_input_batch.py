@@ -98,6 +98,8 @@ def in_command(log: Log) -> Iterator[Finding]:
     r"At dimension axis 0, profile has min=\d+, opt=\d+, max=(?P<asked>\d+) but tensor has (?P<fixed>\d+)",
     r"configuration specified max-batch (?P<asked>\d+) but TensorRT engine only supports max-batch (?P<fixed>\d+)",
     r"Backend has maxBatchSize (?P<fixed>\d+) whereas (?P<asked>\d+) has been requested",
+    r"dimensions in profile index \d+\. Input dimensions are \[(?P<fixed>\d+),[-\d, ]*\] but profile dimensions are \[(?P<asked>\d+),",
+    r"unexpected configuration maximum batch size (?P<asked>\d+) for .*? model maximum is (?P<fixed>\d+)",
 )
 def other_batch(message: Message) -> Finding | None:
     if message["asked"] == message["fixed"]:

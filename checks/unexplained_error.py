@@ -56,6 +56,8 @@ def bad_pointer(message: Message) -> Finding:
 
 @check.on_message(
     r"Engine set up failed",
+    r"Error occurred during inference",
+    r"factory function returned nullptr",
     r"Engine creation failed",
     r"Inference set up failed",
     r"Network And Config setup failed",

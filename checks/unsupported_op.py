@@ -10,6 +10,7 @@ plugin.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -67,13 +68,19 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
     r"In node -?\d+ \((?:import|check)(?!Fallback)(?P<op>\w+)\): UNSUPPORTED_NODE",
     r"In function (?:import|check)(?!Fallback)(?P<op>\w+): ?\[8\]",
     r"(?P<node>[^\s(]+): IIfConditionalOutputLayer inputs must have the same shape",
-    r"This version of TensorRT (?:only supports|does not support)",
+    r"This version of TensorRT (?:only supports|does not support|requires)",
     r"TensorRT (?:currently )?does not support (?!INT64)\w+",
     r"Unsupported ONNX data type: (?P<op>UINT\w+|STRING|COMPLEX\w+)",
     r"must be an initializer",
     r"UNSUPPORTED_NODE_(?:ATTR|INPUT|DATATYPE|DYNAMIC|SHAPE)",
 )
-def in_log(message: Message) -> Finding:
+@check.on_message(r"UNSUPPORTED_(?:NODE|GRAPH)", r"\[8\] Assertion failed", fallback=True)
+def in_log(message: Message) -> Finding | None:
+    if (
+        re.search(r"\[[WIV]\]|WARNING|INFO", message.text)
+        or "hasImplicitBatchDimension" in message.text
+    ):
+        return None
     what = (
         " ".join(filter(None, [message["op"], message["node"] and f"at {message['node']}"]))
         or "an operator"

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from ._check import Check
 from ._errors import Interrupted, Skip, UsageError
-from ._gate import combine_runs, fingerprinted, fold_symptoms
-from ._result import CheckRun, Finding, Subject
+from ._gate import combine_runs, confirmed, fingerprinted, fold_symptoms
+from ._result import CheckRun, Finding, Outcome, Subject
 
 if TYPE_CHECKING:
     from ._logs.log import Log
@@ -49,10 +49,8 @@ class Examination:
             for handler in check._handlers.get(kind, ()):
                 self._call(check, functools.partial(handler, evidence))
 
-    def skip(self, kind: str, reason: str) -> None:
-        self._runs += [
-            CheckRun(c.id, "skipped", reason) for c in self.checks if kind in c._handlers
-        ]
+    def give_up(self, kind: str, outcome: Outcome, reason: str) -> None:
+        self._runs += [CheckRun(c.id, outcome, reason) for c in self.checks if kind in c._handlers]
 
     def show_messages(self, log: Log) -> None:
         """Offers each message to the signatures that match it. The log keeps those that none took."""
@@ -64,7 +62,12 @@ class Examination:
                         entry.explained = True
                 if entry.explained:
                     break
-        self.findings[start:] = log._collapse(self.findings[start:])
+        logged = log._collapse(self.findings[start:])
+        self.findings = (
+            confirmed(self.findings[:start], logged)
+            if log.programs
+            else self.findings[:start] + logged
+        )
 
     def passed_signatures(self) -> None:
         self._runs += [CheckRun(check.id, "passed") for check in self.checks if check._signatures]

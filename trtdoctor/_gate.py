@@ -50,6 +50,23 @@ def fold_symptoms(findings: Sequence[Finding]) -> list[Finding]:
     return sorted(kept.values(), key=_rank)
 
 
+def confirmed(in_code: Sequence[Finding], logged: Sequence[Finding]) -> list[Finding]:
+    """Where a ticket's log shows the fault that its code holds, the two become one finding."""
+    joined, left = [], list(logged)
+    for finding in in_code:
+        if witness := next((each for each in left if each.check == finding.check), None):
+            left.remove(witness)
+            symptom = replace(witness.locations[0], role="symptom", note=witness.message)
+            # A warning about code ends with its condition, which the log has now settled.
+            proof = finding.proof[:-1] if finding.severity == "warning" else finding.proof
+            severity = min(finding, witness, key=_rank).severity
+            finding = replace(
+                finding, severity=severity, locations=(*finding.locations, symptom), proof=proof
+            )
+        joined.append(finding)
+    return joined + left
+
+
 def fingerprinted(findings: Iterable[Finding], subject: str) -> list[Finding]:
     """A fingerprint survives new weights, other batch sizes and moved lines."""
     seen: collections.Counter[tuple[object, ...]] = collections.Counter()

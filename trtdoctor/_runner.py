@@ -122,8 +122,16 @@ class Runner:
             subject = Subject(display_path(path), "source")
             try:
                 program = read_program(path, self._interface, self._target(settings))
-            except Skip as reason:
-                examination.skip("program", str(reason))
+            except Exception as error:
+                # One file that the reader cannot cope with must not stop the others.
+                reason = (
+                    str(error)
+                    if isinstance(error, Skip)
+                    else f"reading {subject.file} crashed: {error!r}"
+                )
+                examination.give_up(
+                    "program", "skipped" if isinstance(error, Skip) else "crashed", reason
+                )
                 self._record(examination, replace(subject, assumptions=(f"skipped: {reason}",)))
                 continue
             if program is None:

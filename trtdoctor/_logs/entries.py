@@ -38,6 +38,10 @@ _TIMESTAMP = re.compile(
 )
 # A row of a forum's list of related topics, whose titles quote other people's errors.
 _RELATED_TOPIC = re.compile(r"\s\d+\s+[\d.]+k?\s+\w+ \d\d?, \d{4}\s*$")
+# Source code that would print a message is not that message.
+_SOURCE_CODE = re.compile(
+    r"""\s*(?:(?:raise|throw) [\w:.]+\(|(?:f?printf?|log\w*\.\w+)\(|[\w:]+ << )f?["']"""
+)
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u2013\u2014", "''\"\" --", "\ufeff\u200b")
 
 
@@ -157,7 +161,11 @@ class Collector:
         if known := self.entries.get(entry.text):
             known.count += 1
             return known
-        if _RELATED_TOPIC.search(entry.lines[0]) or not self._matters(entry):
+        if (
+            _RELATED_TOPIC.search(entry.lines[0])
+            or _SOURCE_CODE.match(entry.lines[0])
+            or not self._matters(entry)
+        ):
             return None
         if len(self.entries) >= MOST_ENTRIES:
             self.dropped += 1
@@ -172,6 +180,8 @@ def _entry_at(lines: Sequence[bytes], index: int, first: int, width: int, covere
             _RELATED_TOPIC.search(above)
             or _RELATED_TOPIC.search(line)
             or above.lstrip().startswith("File ")
+            or _SOURCE_CODE.match(above)
+            or _SOURCE_CODE.match(line)
         )
         return bool(
             len(lines[position - 1]) >= _NARROWEST_WRAP

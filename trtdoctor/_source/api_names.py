@@ -126,6 +126,7 @@ _TELLTALES = {
         createOptimizationProfile build_serialized_network buildSerializedNetwork build_cuda_engine buildCudaEngine
         buildEngineWithConfig""",
     "config": "add_optimization_profile addOptimizationProfile set_memory_pool_limit setMemoryPoolLimit",
+    "network": "add_input addInput mark_output markOutput",
     "runtime": "deserialize_cuda_engine deserializeCudaEngine",
 }
 KIND_BY_MEMBER = {name: kind for kind, names in _TELLTALES.items() for name in names.split()}

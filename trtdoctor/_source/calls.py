@@ -6,8 +6,9 @@ import ast
 import functools
 from collections.abc import Mapping, Sequence
 
-from . import expressions, library, members, statements, tensorrt_api
+from . import expressions, library, members, sequences, statements, tensorrt_api
 from .api_names import KIND_BY_TYPE
+from .call_site import Call
 from .containers import extend
 from .scopes import Class, Frame, Function
 from .syntax import AddressOf, Construct, base_type, line_of, type_words
@@ -40,7 +41,9 @@ def typed(value: Value, written: str) -> Value:
             and _MAPPINGS.isdisjoint(words)
             and not written.endswith("[]")
         ):
-            value.kind = next((KIND_BY_TYPE[word] for word in words if word in KIND_BY_TYPE), "")
+            kinds = (KIND_BY_TYPE[word] for word in words if word in KIND_BY_TYPE)
+            # The safety runtime has classes of the same names, with an API of their own.
+            value.kind = "foreign" if "safe" in words else next(kinds, "")
     return value
 
 
@@ -189,11 +192,11 @@ def invoke(
         method := callee.instance_of.method("__call__") or callee.instance_of.method("forward")
     ):
         return follow(walk, method, callee, arguments, keywords)
-    made = library.Call(
-        walk, callee.owner, callee.name, callee.path, arguments, keywords, line, written
-    )
-    result = tensorrt_api.call(made)
-    return library.call(made) if result is None else result
+    made = Call(walk, callee.owner, callee.name, callee.path, arguments, keywords, line, written)
+    result = tensorrt_api.call(made) or library.call(made)
+    if VERSION in callee.tags and not result.is_object:
+        return result.but(tags=result.tags | {VERSION})
+    return result
 
 
 def _super(walk: Walk, node: ast.Call) -> Value | None:
@@ -247,12 +250,12 @@ def build(walk: Walk, written: str, arguments: list[Value], braces: bool, line: 
     if name.startswith("Dims"):
         return library.dims(arguments)
     if name in ("thread", "jthread"):
-        return library.call(library.Call(walk, None, "Thread", "", arguments, {}, line, ()))
+        return library.call(Call(walk, None, "Thread", "", arguments, {}, line, ()))
     if first is None:
         return typed(source(), written)
     if len(arguments) == 1 or first.kind:
         return first
-    return library.call(library.Call(walk, None, name, name, arguments, {}, line, ()))
+    return library.call(Call(walk, None, name, name, arguments, {}, line, ()))
 
 
 def _sequence(walk: Walk, written: str, arguments: list[Value], braces: bool, line: int) -> Value:
@@ -265,10 +268,10 @@ def _sequence(walk: Walk, written: str, arguments: list[Value], braces: bool, li
         extend(
             walk.heap,
             made,
-            [Item(library.as_element(walk, made, [each], line)) for each in arguments],
+            [Item(sequences.as_element(walk, made, [each], line)) for each in arguments],
         )
     elif arguments:
-        library.fill(walk, made, arguments, line)
+        sequences.fill(walk, made, arguments, line)
     return made
 
 

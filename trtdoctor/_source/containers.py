@@ -33,6 +33,8 @@ def read(container: Value, key: Value) -> Value:
             return constant(container.const[key.integer :][:1], container)
         # The same key must give the same object, which may turn out to be a context.
         name = f"[{key.const!r}]" if key.known else f"[{id(key)}]"
+        # The key is kept, so that no other object comes to have its id.
+        container.fields[f"{name} key"] = (key,)
         found: Value = container.fields.setdefault(name, _part_of(container, key))
         return found
     keyed = [item.value for item in items if _same_key(item.key, key)]

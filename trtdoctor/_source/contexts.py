@@ -20,6 +20,8 @@ from .values import LOST, Value, tags_of
 from .walk import Branch, Walk
 
 _STATE, _HISTORY = "<state>", "<history>"
+# Marks on a pointer that data was copied to, and on an engine that was built with no profile.
+UPLOADED, STATIC = "<uploaded>", "<static>"
 
 
 class Selection(NamedTuple):
@@ -62,7 +64,8 @@ class History:
     addresses: dict[TensorRef, Value] = dataclasses.field(default_factory=dict)
     read: set[TensorRef] = dataclasses.field(default_factory=set)
     destroyed: bool = False
-    reported: bool = False
+    # Nothing more is to be said about its shapes: a cause was recorded, or it needs none.
+    settled: bool = False
 
 
 def history(context: Value) -> History:
@@ -106,6 +109,7 @@ def _holder(walk: Walk, context: Value, profile: Value | None) -> Value | None:
 def create(walk: Walk, engine: Value, line: int) -> Value:
     context = Value(kind="context", fields={_HISTORY: History(line, engine)})
     history(context).blocked_by = _holder(walk, context, None)
+    history(context).settled = STATIC in engine.fields
     walk.in_threads += [context] if walk.thread_depth else []
     walk.profile_events += 1
     return context
@@ -137,9 +141,9 @@ def _require_profile(walk: Walk, context: Value, line: int) -> None:
         past.blocked_by
         and state(context).selection is None
         and _in_full_view(context)
-        and not past.reported
+        and not past.settled
     ):
-        past.reported = True
+        past.settled = True
         walk.record(ProfileClash("unselected", past.line, history(past.blocked_by).line, line))
 
 
@@ -169,7 +173,7 @@ def check_index(walk: Walk, context: Value, index: Value, line: int) -> None:
     if selection and (
         index.plain or (index.integer is not None and index.integer < _first_slot(walk, selection))
     ):
-        history(context).reported = True
+        history(context).settled = True
         walk.record(
             FirstProfileSlots(
                 "index", line, selection.line, selection.profile.integer, index.integer
@@ -189,12 +193,13 @@ def set_shape(walk: Walk, context: Value, tensor: Value, line: int) -> None:
 
 
 def lacks_shapes(context: Value) -> bool:
-    return _in_full_view(context) and not (state(context).shapes or state(context).stale_line)
+    now = state(context)
+    return _in_full_view(context) and not (now.shapes or now.stale_line or history(context).settled)
 
 
 def read_too_early(walk: Walk, context: Value, line: int, allocation_line: int) -> None:
-    if not history(context).reported:
-        history(context).reported = True
+    if not history(context).settled:
+        history(context).settled = True
         walk.record(UnsetShapes("early", line, allocation_line))
 
 
@@ -230,7 +235,7 @@ def _fills_first_profile(walk: Walk, table: Value, selection: Selection) -> bool
 def bind_table(walk: Walk, context: Value, table: Value, line: int) -> None:
     selection = _other_profile(walk, context)
     if selection and _fills_first_profile(walk, table, selection):
-        history(context).reported = True
+        history(context).settled = True
         walk.record(FirstProfileSlots("pointers", line, selection.line, selection.profile.integer))
     history(context).addresses.clear()
     exact = True
@@ -257,21 +262,23 @@ def _twins(context: Value) -> Iterator[str]:
     """Inputs that get no shape, although their data is made exactly like that of one that does."""
     past, shapes = history(context), state(context).shapes
     outputs = past.read - shapes
-    if not outputs or not all(isinstance(each, str | int) for each in shapes | outputs):
+    if not all(isinstance(each, str | int) for each in shapes | outputs):
         return
     recipes = {past.addresses[each].recipe for each in shapes if each in past.addresses}
     for tensor, pointer in past.addresses.items():
-        # By index, the inputs come first. By name, a tensor whose shape is read is an output.
-        is_input = (
+        # By index, the inputs come first. By name, the tensors whose shapes are read are the outputs.
+        precedes = (
             all(isinstance(o, int) and tensor < o for o in outputs)
             if isinstance(tensor, int)
-            else isinstance(tensor, str)
+            else True
         )
+        is_input = UPLOADED in pointer.fields or (bool(outputs) and precedes)
+        is_twin = pointer.recipe in recipes and pointer.recipe[1] > 1
         if (
-            is_input
+            isinstance(tensor, str | int)
             and tensor not in shapes | outputs
-            and pointer.recipe in recipes
-            and pointer.recipe[1] > 1
+            and is_input
+            and is_twin
         ):
             yield f"binding {tensor}" if isinstance(tensor, int) else f'"{tensor}"'
 
@@ -279,7 +286,7 @@ def _twins(context: Value) -> Iterator[str]:
 def require_shapes(walk: Walk, context: Value, line: int) -> None:
     _require_profile(walk, context, line)
     now, past = state(context), history(context)
-    if past.reported or LOST in context.fields:
+    if past.settled or LOST in context.fields:
         return
     if not now.shapes and now.stale_line and now.selection:
         walk.record(UnsetShapes("switched", now.selection.line, line))

@@ -23,6 +23,8 @@ _COMPARISONS: dict[str, ast.cmpop] = {
     "==": ast.Eq(), "!=": ast.NotEq(), "<": ast.Lt(), "<=": ast.LtE(), ">": ast.Gt(), ">=": ast.GtE(),
 }  # fmt: skip
 _LITERALS = {"true": True, "false": False, "null": None, "nullptr": None}
+# Anything longer is a table of data.
+_MOST_ELEMENTS = 64
 _CASTS = ("static_cast", "reinterpret_cast", "const_cast", "dynamic_cast")
 
 
@@ -87,7 +89,7 @@ class Expressions:
         return node.start_point[0] + self._first_line
 
     def each(self, node: Node | None) -> list[ast.expr]:
-        return list(map(self.lower, parts(node)))
+        return list(map(self.lower, parts(node)[:_MOST_ELEMENTS]))
 
     def lower(self, node: Node | None) -> ast.expr:
         return self.at(node, self._lower(node)) if node else ast.Name("?")

@@ -221,6 +221,13 @@ class _Lowering:
         match node.type:
             case kind if kind in _WRAPPERS:
                 yield from self._all(parts(node))
+            case "template_parameter_list":
+                names = (
+                    text_of(parts(each)[0])
+                    for each in parts(node)
+                    if each.type == "type_parameter_declaration" and parts(each)
+                )
+                self.expressions.aliases.update(dict.fromkeys(names, "auto"))
             case "compound_statement":
                 yield Block(self._all(parts(node)))
             case "function_definition" if field("body"):

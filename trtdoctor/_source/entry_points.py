@@ -10,7 +10,8 @@ from . import calls, statements
 from .facts import BareBuild, Fact, ImplicitBatch, ProfileClash, UnsetAddresses, UnsetShapes
 from .scopes import Class, Function
 from .syntax import Routine, mentioned
-from .walk import Ending, Walk
+from .values import Value
+from .walk import Walk
 
 # A caller in another file is taken to call in the order that works. The latest step of this list
 # that a function takes places it; one that takes none comes just before those that run.
@@ -21,6 +22,7 @@ _STEPS = (
     "set_binding_shape setBindingDimensions set_input_shape setInputShape"
     " add_optimization_profile addOptimizationProfile",
     "set_tensor_address setTensorAddress",
+    "get_binding_shape getBindingDimensions get_tensor_shape getTensorShape",
     "",
     "execute_v2 executeV2 execute_async_v2 enqueueV2 execute_async_v3 enqueueV3"
     " build_serialized_network buildSerializedNetwork build_engine buildEngineWithConfig",
@@ -48,10 +50,11 @@ class _Entries:
                     found |= self._mentions(function.routine)
         return found
 
-    def _step(self, function: Function) -> int:
+    def _step(self, function: Function) -> tuple[int, int]:
         names = self._reach(self._mentions(function.routine), function.member_of)
         steps = [step for step, calls_ in enumerate(_STEPS) if not names.isdisjoint(calls_.split())]
-        return 0 if 0 in steps and len(_STEPS) - 1 not in steps else max(steps, default=_NO_STEP)
+        latest = 0 if 0 in steps and len(_STEPS) - 1 not in steps else max(steps, default=_NO_STEP)
+        return latest, min(steps, default=_NO_STEP)
 
     def _is_helper(self, function: Function) -> bool:
         return (function.routine.name, function.member_of) in self._called_within
@@ -65,19 +68,19 @@ class _Entries:
             for owner in (None, *(function.member_of.lineage() if function.member_of else ()))
         }
 
-    def _enter(self, function: Function) -> Ending:
+    def _receivers(self, function: Function) -> list[Value | None]:
+        """The objects to call `function` on. A base class's methods are meant for its subclasses'."""
         walk, owner = self._walk, function.member_of
         if owner is None:
-            calls.follow(walk, function, None, [], {}, defaults=False)
-            return None
-        # A base class's methods are meant for its subclasses' objects.
+            return [None]
         heirs = [each for each in walk.classes if owner in each.lineage()]
         if not any(each.instances for each in heirs):
             calls.instantiate(walk, heirs[-1], [], {}, defaults=False)
-        if function.routine not in walk.visited:
-            for instance in [each for heir in heirs for each in heir.instances][-2:]:
-                calls.follow(walk, function, instance, [], {}, defaults=False)
-        return None
+        instances: list[Value | None] = [each for heir in heirs for each in heir.instances]
+        return [] if function.routine in walk.visited else instances[-2:]
+
+    def _enter(self, function: Function, receiver: Value | None) -> None:
+        calls.follow(self._walk, function, receiver, [], {}, defaults=False)
 
     def run(self) -> None:
         walk = self._walk
@@ -105,7 +108,10 @@ class _Entries:
                         function.member_of.name if function.member_of else "",
                     }
                     with walk.guarded(not tested[1].isdisjoint(names - {""})):
-                        walk.either(functools.partial(self._enter, function), lambda: None)
+                        for receiver in self._receivers(function):
+                            walk.either(
+                                functools.partial(self._enter, function, receiver), lambda: None
+                            )
 
 
 def _in_light_of_the_file(walk: Walk) -> Iterator[Fact]:

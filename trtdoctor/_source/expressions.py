@@ -20,6 +20,7 @@ from .values import (
     constant,
     derived,
     join,
+    named,
     source,
     truth,
 )
@@ -53,7 +54,7 @@ def _name(walk: Walk, written: str, line: int) -> Value:
         return tensorrt_api.global_name(walk, written.replace("::", "."), line)
     # Pasted code often lacks its imports, and a C++ member is often declared in a header.
     home = frame.this if walk.cpp and frame.this else walk.module.names
-    made: Value = home.fields.setdefault(name, source(path="tensorrt" if name == "trt" else name))
+    made: Value = home.fields.setdefault(name, named("tensorrt" if name == "trt" else name))
     return made
 
 

@@ -8,7 +8,8 @@ import functools
 from . import calls, tensorrt_api
 from .api_names import KIND_BY_MEMBER
 from .scopes import Class
-from .values import ELEMENT_SIZE, Value, WrittenType, derived, source
+from .syntax import base_type
+from .values import ELEMENT_SIZE, VERSION, Value, WrittenType, derived, named, source
 from .walk import Walk
 
 DTYPES = {
@@ -43,12 +44,25 @@ def _kinds_by_use(*body: ast.stmt) -> dict[str | None, str]:
     }
 
 
+def _is_generic_deleter(walk: Walk) -> bool:
+    """Whether this function takes a pointer of any type, and no class of the file has `destroy`."""
+    function = walk.frame.function
+    generic = function is not None and [
+        base_type(each.type) for each in function.routine.parameters
+    ] == ["auto"]
+    return generic and not any(
+        each.method("destroy") or "destroy" in each.prototypes for each in walk.classes
+    )
+
+
 def identify(walk: Walk, owner: Value, written: ast.expr, member: str) -> None:
     """Tells an object of unknown origin by the members that the program uses on it."""
     if owner.is_object or owner.known:
         return
     if member in KIND_BY_MEMBER:
         owner.kind = KIND_BY_MEMBER[member]
+    elif member == "destroy" and _is_generic_deleter(walk):
+        owner.kind = "memory"
     elif member in tensorrt_api.SHARED_MEMBERS and (spelling := _spelling(written)):
         function = walk.frame.function
         is_local = function is not None and spelling in walk.frame.names.fields
@@ -88,7 +102,7 @@ def read(walk: Walk, owner: Value, name: str, line: int, of: Class | None = None
     made = source() if owner.instance_of else derived(name, owner)
     made.path, made.owner = f"{owner.path}.{name}", owner
     made.dtype = owner.dtype if name in _KEEP_DTYPE else None
-    made.tags |= {ELEMENT_SIZE} if name == "itemsize" else set()
+    made.tags |= {ELEMENT_SIZE} if name == "itemsize" else named(name).tags & {VERSION}
     # Kept, so that the next read gives the same object.
     return made if owner.known else owner.fields.setdefault(name, made)
 

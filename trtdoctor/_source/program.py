@@ -17,18 +17,23 @@ from .._release import Release
 from .._result import Finding, Interface, Location, Tensor
 from .._text import decode
 from . import facts
-from .api_names import KIND_BY_MEMBER
+from .api_names import KIND_BY_MEMBER, KIND_BY_TYPE
 
 MOST_BYTES = 8 << 20
 _STACK_FRAMES = 4000
+# A file with none of these words does nothing that a check looks at, and is not parsed.
 _SIGNS = (
-    "tensorrt",
+    *KIND_BY_MEMBER,
+    *(name for name in KIND_BY_TYPE if name.startswith("I")),
+    "import tensorrt",
+    "from tensorrt",
     "trt.",
-    "nvinfer",
-    "NvInfer",
+    "createInfer",
+    "BuilderFlag",
     "getBindingDimensions",
     "get_binding_shape",
-    *KIND_BY_MEMBER,
+    "getTensorShape",
+    "get_tensor_shape",
 )
 _SILENCER = "trtdoctor: ignore"
 

@@ -13,7 +13,7 @@ from .containers import extend
 from .python_syntax import routine_of
 from .scopes import Class, Frame, Function
 from .syntax import Block, Declare, Record, Routine, line_of, mentioned
-from .values import UNKNOWN, VERSION, Value, constant, source, truth
+from .values import UNKNOWN, VERSION, Value, constant, named, source, truth
 from .walk import Ending, Walk
 
 _EXITS = frozenset({"exit", "_exit", "abort", "quit", "terminate"})
@@ -180,12 +180,8 @@ def _import(walk: Walk, node: ast.Import | ast.ImportFrom) -> None:
             "tensorrt_lean",
             "tensorrt_bindings",
         ) or path.endswith(".trt")
-        value = Value(
-            path="tensorrt"
-            if path.endswith(".trt")
-            else f"tensorrt{dot}{rest}"
-            if is_tensorrt
-            else path
+        value = named(
+            "tensorrt" if path.endswith(".trt") else f"tensorrt{dot}{rest}" if is_tensorrt else path
         )
         walk.heap.store(walk.frame.names.fields, name, value)
 

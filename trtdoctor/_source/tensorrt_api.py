@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
 
-from . import contexts
+from . import builders, contexts
 from .api_names import KIND_BY_MEMBER, KIND_BY_TYPE, LIFETIMES, Lifetime
-from .facts import ApiUse, BareBuild, ImplicitBatch, Side, tensors_of
+from .call_site import TENSORRT_METHODS, Call, method
+from .facts import ApiUse, ImplicitBatch, Side, tensors_of
 from .values import (
     ASSUMED,
     ELEMENT_SIZE,
     ENGINE_SHAPE,
-    LOST,
     RESOLVED,
     UNKNOWN,
     VERSION,
@@ -26,9 +25,6 @@ from .values import (
     source,
 )
 from .walk import Walk
-
-if TYPE_CHECKING:
-    from .library import Call
 
 # Engines, contexts and users' classes all have these, so the name alone identifies nothing.
 SHARED_MEMBERS = frozenset(
@@ -45,17 +41,6 @@ _COUNTS = {
     "num_bindings": "bindings", "getNbBindings": "bindings", "num_io_tensors": "bindings", "getNbIOTensors": "bindings",
     "num_optimization_profiles": "profiles", "getNbOptimizationProfiles": "profiles",
 }  # fmt: skip
-
-_Handler = Callable[["Call", Value], Value | None]
-_METHODS: dict[tuple[str, str], _Handler] = {}
-
-
-def _method(kind: str, names: str) -> Callable[[_Handler], _Handler]:
-    def register(handler: _Handler) -> _Handler:
-        _METHODS.update({(kind, name): handler for name in names.split()})
-        return handler
-
-    return register
 
 
 def _lifetime(walk: Walk, owner: str, name: str) -> Lifetime | None:
@@ -149,17 +134,14 @@ def write_member(walk: Walk, owner: Value, name: str, value: Value, line: int) -
     elif name == "max_batch_size":
         walk.note("sets a max batch size", line)
     elif name == "shape":
-        _reshape_input(walk, value, line)
+        builders.reshape_input(walk, value, line)
     return True
 
 
 def used_as_limit(walk: Walk, values: Iterable[Value]) -> None:
     """The engine's maximum batch size is taken for the largest batch that it can run."""
     for tag in (
-        tag
-        for value in values
-        if not value.negative and RESOLVED not in value.tags
-        for tag in value.tags
+        tag for value in values if value.tags.isdisjoint({ASSUMED, RESOLVED}) for tag in value.tags
     ):
         if isinstance(tag, MaxBatch):
             walk.record(ImplicitBatch("max-batch", tag.line, tag.name))
@@ -226,13 +208,14 @@ def lookup(engine: Value, key: Value) -> Value:
     )
 
 
-@_method("runtime", "deserialize_cuda_engine deserializeCudaEngine")
+@method("runtime", "deserialize_cuda_engine deserializeCudaEngine")
 def _deserialize(call: Call, runtime: Value) -> Value:
-    return source(kind="engine")
+    static = contexts.STATIC in call.argument(0).fields
+    return source(kind="engine", fields={contexts.STATIC: True} if static else {})
 
 
-@_method("engine", "create_execution_context createExecutionContext")
-@_method(
+@method("engine", "create_execution_context createExecutionContext")
+@method(
     "engine",
     "create_execution_context_without_device_memory createExecutionContextWithoutDeviceMemory",
 )
@@ -240,12 +223,14 @@ def _create_context(call: Call, engine: Value) -> Value:
     return contexts.create(call.walk, engine, call.line)
 
 
-@_method("engine", "get_binding_shape getBindingDimensions get_tensor_shape getTensorShape")
+@method("engine", "get_binding_shape getBindingDimensions get_tensor_shape getTensorShape")
 def _engine_shape(call: Call, engine: Value) -> Value:
+    if contexts.STATIC in engine.fields:
+        return _resolved_dims()
     return _unresolved_dims(call.walk, call.argument(0, "binding", "name", "index"), call.line)
 
 
-@_method("engine", "get_binding_name getBindingName get_tensor_name getIOTensorName")
+@method("engine", "get_binding_name getBindingName get_tensor_name getIOTensorName")
 def _tensor_name(call: Call, engine: Value) -> Value:
     index, interface = call.argument(0, "index"), call.walk.interface
     if interface and index.integer is not None:
@@ -260,7 +245,7 @@ def _tensor_name(call: Call, engine: Value) -> Value:
     )
 
 
-@_method("engine", "get_binding_index getBindingIndex")
+@method("engine", "get_binding_index getBindingIndex")
 def _binding_index(call: Call, engine: Value) -> Value:
     name = call.argument(0, "name")
     plain = (
@@ -271,14 +256,14 @@ def _binding_index(call: Call, engine: Value) -> Value:
     return derived("index", name, side=name.side, plain=plain)
 
 
-@_method("engine", "binding_is_input bindingIsInput get_tensor_mode getTensorIOMode")
+@method("engine", "binding_is_input bindingIsInput get_tensor_mode getTensorIOMode")
 def _mode(call: Call, engine: Value) -> Value:
     side = _side(call.walk, call.argument(0, "binding", "name", "index"))
     return constant(side.value if "ode" in call.name else side is Side.INPUT) if side else source()
 
 
-@_method("engine", "get_binding_dtype getBindingDataType get_tensor_dtype getTensorDataType")
-@_method(
+@method("engine", "get_binding_dtype getBindingDataType get_tensor_dtype getTensorDataType")
+@method(
     "engine",
     "get_tensor_bytes_per_component getTensorBytesPerComponent getBindingBytesPerComponent",
 )
@@ -286,14 +271,14 @@ def _element_type(call: Call, engine: Value) -> Value:
     return Value(tags=frozenset([ELEMENT_SIZE]))
 
 
-@_method(
+@method(
     "context", "set_optimization_profile_async setOptimizationProfileAsync setOptimizationProfile"
 )
 def _select(call: Call, context: Value) -> None:
     contexts.select(call.walk, context, call.argument(0, "profile_index"), call.line)
 
 
-@_method("context", "set_binding_shape setBindingDimensions set_input_shape setInputShape")
+@method("context", "set_binding_shape setBindingDimensions set_input_shape setInputShape")
 def _set_shape(call: Call, context: Value) -> None:
     tensor = call.argument(0, "binding", "name")
     if "inding" in call.name:
@@ -302,7 +287,7 @@ def _set_shape(call: Call, context: Value) -> None:
     contexts.set_shape(call.walk, context, tensor, call.line)
 
 
-@_method("context", "get_binding_shape getBindingDimensions get_tensor_shape getTensorShape")
+@method("context", "get_binding_shape getBindingDimensions get_tensor_shape getTensorShape")
 def _context_shape(call: Call, context: Value) -> Value:
     tensor = call.argument(0, "binding", "name")
     if "inding" in call.name:
@@ -315,10 +300,10 @@ def _context_shape(call: Call, context: Value) -> Value:
     )
 
 
-@_method(
+@method(
     "context", "set_tensor_address setTensorAddress setInputTensorAddress setOutputTensorAddress"
 )
-@_method("context", "set_output_allocator setOutputAllocator")
+@method("context", "set_output_allocator setOutputAllocator")
 def _set_address(call: Call, context: Value) -> None:
     if not contexts.history(context).line:
         call.walk.note("sets addresses on an unseen context", call.line)
@@ -327,19 +312,19 @@ def _set_address(call: Call, context: Value) -> None:
     )
 
 
-@_method("context", "execute_v2 executeV2 execute_async_v2 enqueueV2")
+@method("context", "execute_v2 executeV2 execute_async_v2 enqueueV2")
 def _run_by_index(call: Call, context: Value) -> None:
     contexts.bind_table(call.walk, context, call.argument(0, "bindings"), call.line)
     contexts.require_shapes(call.walk, context, call.line)
 
 
-@_method("context", "execute_async_v3 enqueueV3")
+@method("context", "execute_async_v3 enqueueV3")
 def _run_by_name(call: Call, context: Value) -> None:
     contexts.require_shapes(call.walk, context, call.line)
     contexts.require_addresses(call.walk, context, call.line)
 
 
-@_method("context", "execute execute_async enqueue")
+@method("context", "execute execute_async enqueue")
 def _run_implicit(call: Call, context: Value) -> None:
     # With a batch size of 1, an explicit-batch engine runs all the same.
     batch = call.arguments[0] if call.arguments else call.keywords.get("batch_size", constant(1))
@@ -347,138 +332,9 @@ def _run_implicit(call: Call, context: Value) -> None:
         call.walk.record(ImplicitBatch("run", call.line, call.name))
 
 
-@_method("context", "destroy __del__")
+@method("context", "destroy __del__")
 def _destroy(call: Call, context: Value) -> None:
     contexts.destroy(context)
-
-
-def _made(kind: str, line: int) -> Value:
-    return Value(kind=kind, fields={"<line>": constant(line)})
-
-
-@_method("builder", "create_network createNetwork createNetworkV2")
-def _create_network(call: Call, builder: Value) -> Value:
-    network, release = _made("network", call.line), call.walk.release
-    if (
-        (not call.given or call.given[0].integer == 0)
-        and release
-        and release.api < (10, 0)
-        and not call.walk.is_guarded(call.line)
-    ):
-        network.fields["<implicit>"] = constant(call.name)
-    return network
-
-
-@_method("builder", "create_builder_config createBuilderConfig")
-def _create_config(call: Call, builder: Value) -> Value:
-    return _made("config", call.line)
-
-
-@_method("builder", "create_optimization_profile createOptimizationProfile")
-def _create_profile(call: Call, builder: Value) -> Value:
-    call.walk.note("makes a profile", call.line)
-    return _made("profile", call.line)
-
-
-@_method("builder", "setMaxBatchSize")
-def _set_max_batch(call: Call, builder: Value) -> None:
-    call.walk.note("sets a max batch size", call.line)
-
-
-@_method("profile", "set_shape setDimensions set_shape_input setShapeValues setShapeValuesV2")
-def _shape_profile(call: Call, profile: Value) -> None:
-    profile.fields["<shaped>"] = constant(True)
-
-
-@_method("config", "add_optimization_profile addOptimizationProfile")
-def _add_profile(call: Call, config: Value) -> None:
-    call.walk.note(
-        "adds a profile" if "<line>" in config.fields else "adds a profile to an unseen config",
-        call.line,
-    )
-    config.fields[f"<profile {call.line}>"] = call.argument(0, "profile")
-
-
-@_method("config", "set_calibration_profile setCalibrationProfile")
-def _calibration_profile(call: Call, config: Value) -> None:
-    call.walk.note("calibrates with a profile", call.line)
-
-
-def _reshape_input(walk: Walk, shape: Value, line: int) -> None:
-    dynamic = any(item.value.integer == -1 for item in shape.items or ())
-    walk.note("makes a dynamic input" if dynamic else "fixes an input's shape", line)
-
-
-@_method("network", "add_input addInput")
-def _add_input(call: Call, network: Value) -> Value:
-    if any(item.value.integer == -1 for item in call.argument(2, "shape").items or ()):
-        call.walk.note("makes a dynamic input", call.line)
-    return source(kind="tensor")
-
-
-@_method("network", "get_input getInput")
-def _get_input(call: Call, network: Value) -> Value:
-    return source(kind="tensor")
-
-
-@_method("tensor", "setDimensions")
-def _set_dimensions(call: Call, tensor: Value) -> None:
-    _reshape_input(call.walk, call.argument(0), call.line)
-
-
-def _bare_build(walk: Walk, line: int, network: Value, config: Value | None) -> BareBuild | None:
-    seen = walk.seen
-    dynamic = seen.get("makes a dynamic input")
-    if config is None:
-        if "adds a profile" in seen:
-            return BareBuild("no-config", line, seen["adds a profile"], dynamic)
-    elif "<line>" not in config.fields or LOST in config.fields:
-        return None
-    elif added := [
-        profile for name, profile in config.fields.items() if name.startswith("<profile")
-    ]:
-        empty = [
-            p
-            for p in added
-            if "<line>" in p.fields and "<shaped>" not in p.fields and LOST not in p.fields
-        ]
-        return (
-            BareBuild("no-shapes", line, empty[0].fields["<line>"].const, dynamic)
-            if empty
-            else None
-        )
-    if (
-        "<implicit>" in network.fields
-        or "fixes an input's shape" in seen
-        or "calibrates with a profile" in seen
-    ):
-        return None
-    if "adds a profile" in seen:
-        return BareBuild("other-config", line, seen["adds a profile"], dynamic)
-    if "makes a profile" in seen:
-        return BareBuild("not-added", line, seen["makes a profile"], dynamic)
-    if not dynamic and ("<parsed>" not in network.fields or "exports a static model" in seen):
-        return None
-    return BareBuild(
-        "max-batch" if "sets a max batch size" in seen else "none",
-        line,
-        seen.get("sets a max batch size"),
-        dynamic,
-    )
-
-
-@_method(
-    "builder", "build_serialized_network buildSerializedNetwork build_engine buildEngineWithConfig"
-)
-@_method("builder", "build_engine_with_config build_cuda_engine buildCudaEngine")
-def _build(call: Call, builder: Value) -> Value:
-    network = call.argument(0, "network")
-    config = None if "uda" in call.name else call.argument(1, "config")
-    if "<implicit>" in network.fields and "<parsed>" not in network.fields:
-        call.walk.note("builds an implicit batch", call.line)
-    if fact := _bare_build(call.walk, call.line, network, config):
-        call.walk.record(fact)
-    return source(kind="memory" if "erialized" in call.name else "engine")
 
 
 def _function(call: Call) -> Value | None:
@@ -512,9 +368,9 @@ def call(made: Call) -> Value | None:
     receiver = made.receiver
     if receiver is None or receiver.kind not in _KINDS:
         return _function(made)
-    if made.name in ("get", "release"):
+    if made.name in ("get", "release", "data"):
         return receiver
-    handler = _METHODS.get((receiver.kind, made.name))
+    handler = TENSORRT_METHODS.get((receiver.kind, made.name))
     return (
         handler(made, receiver) if handler else _count(receiver, made.name, made.line)
     ) or source()

@@ -124,6 +124,13 @@ def constant(value: object, *sources: Value) -> Value:
     return Value(value, tags_of(sources), recipe=recipe)
 
 
+def named(path: str) -> Value:
+    """Something from another file. Its name is all that can show it to be a version test."""
+    words = path.lower()
+    is_version = "version" in words or ("trt" in words and any(map(str.isdigit, words)))
+    return Value(tags=frozenset([VERSION if is_version else next(_sources)]), path=path)
+
+
 def source(**properties: Any) -> Value:
     """A value of unknown origin."""
     return Value(tags=frozenset([next(_sources)]), **properties)
@@ -220,9 +227,14 @@ def join(first: Any, second: Any) -> Any:
         ):
             return one
     if first.items is not None and second.items is not None:
-        return collection(_join_items(first.items, second.items), first.kind)
+        return first.but(
+            fields=second.fields | first.fields | {ITEMS: _join_items(first.items, second.items)}
+        )
     if "dims" in (first.kind, second.kind):
         return derived("either", first, second)
+    if first.kind and first.kind == second.kind and not (first.fields and second.fields):
+        # One of them is only a declaration.
+        return first if first.fields else second
     if first.is_object or second.is_object:
         kept, dropped = (second, first) if second.is_object else (first, second)
         lose_track([dropped] if dropped.is_object else [kept])
