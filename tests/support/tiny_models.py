@@ -1,0 +1,54 @@
+"""Small ONNX models, written in ONNX's text syntax. A node goes by the name of its output."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+
+
+def weights(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32) / 3
+
+
+def build(signature, body, *, opset=17, functions="", **constants):
+    header = f'<ir_version: 8, opset_import: ["" : {opset}, "custom" : 1]>'
+    model = onnx.parser.parse_model(
+        f"{header} graph {signature} {{ {body.replace(';', ' ')} }} {functions}"
+    )
+    for name, value in constants.items():
+        data = np.asarray(value)
+        narrowed = data.astype(np.float32) if data.dtype == np.float64 else data
+        model.graph.initializer.append(onnx.numpy_helper.from_array(narrowed, name))
+    return model
+
+
+def save(signature, body, *, path="model.onnx", **options):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(build(signature, body, **options).SerializeToString())
+    return Path(path)
+
+
+ROWS = "(float[batch,4,6] x) => (float[batch,n] y)"
+
+
+def sound(path="sound.onnx", seed=0):
+    body = "h = MatMul(x, w); y = Reshape(h, target)"
+    return save(ROWS, body, path=path, w=weights(6, 128, seed=seed), target=[0, -1])
+
+
+def frozen(path="frozen.onnx"):
+    body = "h = MatMul(x, w); first = Slice(h, start, end); y = Flatten(first)"
+    return save(ROWS, body, path=path, w=weights(6, 128), start=[0], end=[1])
+
+
+def merged(path="merged.onnx"):
+    body = "h = MatMul(x, w); y = Reshape(h, target)"
+    return save(ROWS, body, path=path, w=weights(6, 128), target=[1, -1])
+
+
+def infer(path, **feeds):
+    return onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"]).run(
+        None, feeds
+    )
