@@ -78,9 +78,12 @@ class Calls:
     def _key(self, tensor: Tensor | None) -> str:
         if tensor is None or self._interface is None:
             return "index" if self._by_index else "name"
-        return (
-            str(self._interface.tensors.index(tensor)) if self._by_index else literal(tensor.name)
+        if not self._by_index:
+            return literal(tensor.name)
+        offset = f"{len(self._interface.tensors)} * profile + " * (
+            len(self._interface.profiles) > 1
         )
+        return f"{offset}{self._interface.tensors.index(tensor)}"
 
     def _dims(self, tensor: Tensor | None) -> str:
         if tensor is None:

@@ -30,14 +30,14 @@ _FIX = (
 )
 
 
-def _slots(interface: Interface) -> list[str]:
+def _slots(interface: Interface, at_least: int = 1) -> list[str]:
     count = len(interface.tensors)
     return [
         f"profile {profile}: "
         + ", ".join(
             f"{t.name} = {profile * count + slot}" for slot, t in enumerate(interface.tensors[:8])
         )
-        for profile in range(min(len(interface.profiles), 8))
+        for profile in range(min(max(len(interface.profiles), at_least), 8))
     ]
 
 
@@ -102,7 +102,7 @@ def in_code(program: Program) -> Iterator[Finding]:
             f"{index if first.kind == 'index' else 'a pointer array filled for profile 0'} is used under {under}",
             fix=_FIX,
             locations=places,
-            proof=_slots(program.interface) if program.interface else [],
+            proof=_slots(program.interface, (first.profile or 1) + 1) if program.interface else [],
             fix_code=Calls.for_program(program).offset_bindings(str(first.profile or "profile")),
             proven=first.profile is not None,
         )
@@ -123,6 +123,8 @@ def in_log(message: Message) -> Finding:
             proof = [
                 f"the engine has {count} tensors, so profile {profile} owns slots {first} to {first + count - 1}"
             ]
+    # TensorRT 8.5's own named API asks for a profile's range in this way.
+    only_asks = "getProfileDimensions" in message.text and not message.is_error
     calls = Calls(None, cpp=bool(message.log.search(r"->\w+\(|terminate called")), by_index=True)
     return check.finding(
         what,
@@ -130,6 +132,7 @@ def in_log(message: Message) -> Finding:
         fix_code=calls.offset_bindings("profile"),
         locations=[message.location()],
         caused_by=[check.id],
+        severity="info" if only_asks else "error",
         proof=[
             *proof,
             "TensorRT corrects the index of a shape call, but it does not move the pointers",

@@ -20,7 +20,7 @@ def detector(rows: int) -> onnx.ModelProto:
         nodes,
         "detector",
         [helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, ["batch", 3, 32, 32])],
-        [helper.make_tensor_value_info("dets", onnx.TensorProto.FLOAT, ["batch", "boxes", 6])],
+        [helper.make_tensor_value_info("dets", onnx.TensorProto.FLOAT, ["batch", 64, 6])],
         [
             numpy_helper.from_array(weights, "weight"),
             numpy_helper.from_array(np.array([rows, -1, 6], np.int64), "target"),

@@ -46,7 +46,9 @@ def reach(result: Result) -> str:
     stages = [stage for subject in result.subjects for stage in subject.stages]
     parts = []
     for name in dict.fromkeys(stage.stage for stage in stages):
-        ran = [stage.ran for stage in stages if stage.stage == name]
+        ran = [stage.ran for stage in stages if stage.stage == name and stage.needed]
+        if not ran:
+            continue
         parts.append(
             f"{name} ran"
             if all(ran)
@@ -71,7 +73,7 @@ def place(location: Location) -> str:
     if location.line:
         return " ".join(filter(None, [f"{location.file}:{location.line}", location.note]))
     what = location.node or (f'"{location.tensor}"' if location.tensor else "")
-    if not what:
+    if not what or what in (location.note or "") and not location.node:
         return " ".join(filter(None, [location.file, location.note]))
     return " ".join(filter(None, [what, location.note, location.file and f"({location.file})"]))
 

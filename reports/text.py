@@ -25,6 +25,7 @@ _COLOURS = {
 }
 _WIDTH = 100
 _INDENT = " " * 10
+_GLUE = "\0"
 _MOST_PLACES = 14
 _MOST_SUBJECTS_IN_FULL = 3
 
@@ -33,6 +34,9 @@ def _labelled(label: str, text: str) -> str:
     head = f"  {click.style(label.ljust(8), dim=True)}"
     if text.startswith("    "):
         return head + text
+    if "   " in text and not text.startswith("| "):
+        # Cells of a row wrap whole.
+        text = "   ".join(cell.replace(" ", _GLUE) for cell in text.split("   "))
     more = _INDENT + "| " * text.startswith("| ")
     lines = textwrap.wrap(
         text,
@@ -42,7 +46,7 @@ def _labelled(label: str, text: str) -> str:
         break_long_words=False,
         break_on_hyphens=False,
     )
-    return head + "\n".join(lines)[len(_INDENT) :]
+    return head + "\n".join(lines)[len(_INDENT) :].replace(_GLUE, " ")
 
 
 def _finding(finding: Finding, brief: bool) -> Iterator[str]:
@@ -90,7 +94,7 @@ def _subjects(result: Result) -> Iterator[str]:
             failed = any(
                 result.gates(each) for each in result.findings if each.subject == subject.file
             )
-            missing = [stage for stage in subject.stages if not stage.ran]
+            missing = [stage for stage in subject.stages if stage.needed and not stage.ran]
             note = f" (no {missing[0].stage}: {missing[0].detail})" if missing else ""
             yield f"{click.style('fail' if failed else 'pass', fg='red' if failed else 'green')}  {visible(subject.file + note)}"
         elif subject.kind == "source" and not subject.hashes:

@@ -118,7 +118,7 @@ def _missing_stages(result: Result) -> list[str]:
         f"{subject.file}: the required stage {stage.stage} did not run: {stage.detail}"
         for subject in staged
         for stage in subject.stages
-        if stage.stage in result.require and not stage.ran
+        if stage.stage in result.require and stage.needed and not stage.ran
     ]
     unstaged = [
         f"the required stage {stage} did not run: no model or engine was given"

@@ -29,16 +29,8 @@ class Registry(NamedTuple):
 
 
 @functools.cache
-def _entry_points() -> importlib.metadata.EntryPoints:
-    # Before Python 3.12 the unfiltered call returns a mapping of groups.
-    if sys.version_info >= (3, 12):
-        return importlib.metadata.entry_points()
-    groups = importlib.metadata.entry_points()
-    return groups.select(group="trtdoctor.checks") + groups.select(group="trtdoctor.reports")  # type: ignore[return-value]
-
-
 def _group(name: str) -> list[importlib.metadata.EntryPoint]:
-    found = [point for point in _entry_points() if point.group == name]
+    found = importlib.metadata.entry_points(group=name)
     # Built-ins come first, so that a plugin cannot take over one of their ids.
     return sorted(found, key=lambda point: (not point.value.startswith("trtdoctor."), point.name))
 

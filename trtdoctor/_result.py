@@ -84,6 +84,11 @@ class Stage(NamedTuple):
     stage: str
     ran: bool
     detail: str
+    needed: bool = True
+
+    @property
+    def status(self) -> str:
+        return "ran" if self.ran else "did not run" if self.needed else "was not needed"
 
 
 class Tensor(NamedTuple):

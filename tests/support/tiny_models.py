@@ -39,7 +39,7 @@ def sound(path="sound.onnx", seed=0):
 
 
 def frozen(path="frozen.onnx"):
-    body = "h = MatMul(x, w); first = Slice(h, start, end); y = Flatten(first)"
+    body = "h = MatMul(x, w); first = Slice(h, start, end, start); y = Flatten(first)"
     return save(ROWS, body, path=path, w=weights(6, 128), start=[0], end=[1])
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import numpy as np
 import pytest
 
@@ -25,7 +26,7 @@ TWO_PROFILES = [
 
 def check(*paths, **options):
     result = full_check(*paths, **options)
-    print(text.render(result))
+    print(click.unstyle(text.render(result)))
     return result
 
 
@@ -236,7 +237,7 @@ with Runner(sys.argv[1]) as runner:
     for batch in (1, 8, 2, 6, 3, 5, 4, 7, 1):
         x = np.random.default_rng(batch).standard_normal((batch, 4, 6), np.float32)
         np.savez(f"{batch}.npz", x=x, y=runner.run({"x": x})["y"])
-        print(runner.context.active_optimization_profile)
+        print(runner.context.active_optimization_profile, file=open("profiles.txt", "a"))
 """
 
 
@@ -257,11 +258,25 @@ def test_a_generated_runner_matches_while_switching_profiles(built, source):
         [sys.executable, "-c", DRIVE_RUNNER, plan], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert done.stdout.split() == list("010101110")
+    assert Path("profiles.txt").read_text().split() == list("010101110")
     for batch in range(1, 9):
         saved = np.load(f"{batch}.npz")
         np.testing.assert_allclose(saved["y"], tiny_models.infer(model, x=saved["x"])[0], atol=1e-2)
     assert subprocess.run([sys.executable, "runner.py", plan]).returncode == 0
+
+
+@needs_cuda_python
+def test_a_generated_runner_handles_a_data_dependent_output():
+    model = tiny_models.save(
+        "(float[batch,4,6] x) => (int64[3,n] y)", "p = Greater(x, zero); y = NonZero(p)", zero=0.0
+    )
+    command("scaffold", model, "-o", "runner.py")
+    subprocess.run(
+        [sys.executable, "-c", DRIVE_RUNNER, build_plan(model, batches=[(1, 2, 8)])], check=True
+    )
+    for batch in range(1, 9):
+        saved = np.load(f"{batch}.npz")
+        np.testing.assert_array_equal(saved["y"], np.nonzero(saved["x"] > 0))
 
 
 PROGRAM = """

@@ -75,12 +75,3 @@ def declare_outputs(
                 dim.dim_value = sizes.pop()
         if (after := graphs.describe_value(value).shape) != before:
             yield f'output "{value.name}": the declared shape {list(before)} becomes {list(after or ())}'
-
-
-def forget_inner_shapes(proto: ModelProto) -> None:
-    """They were recorded at the traced batch, and a simplifier would bake them in again."""
-    for graph in graphs.all_graphs(proto.graph):
-        inner = [] if graph is proto.graph else [*graph.input, *graph.output]
-        for value in (*graph.value_info, *inner):
-            if value.type.HasField("tensor_type") and value.type.tensor_type.shape.dim:
-                value.type.tensor_type.ClearField("shape")

@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 
 from .._errors import Skip, UsageError
+from .._onnx import graphs
 from .._onnx.model_file import InvalidModel, ModelFile
 from .._onnx.reference import Reference
 from .._onnx.service import ReferenceService
@@ -78,7 +79,7 @@ class RepairService(ReferenceService):
         batches: Sequence[int],
         traced: int,
     ) -> Trial:
-        reference = Reference(ModelFile(self._path, proto), self._settings.timeout)
+        reference = Reference(self._model.edited(proto), self._settings.timeout)
         return Trial(
             reference,
             like.sampler,
@@ -100,7 +101,7 @@ class RepairService(ReferenceService):
             return trial
         proto = _copy(self._model.proto)
         notes += declarations.open_inputs(proto, axes, _symbol(trial))
-        opened = ModelFile(self._path, proto).interface.inputs
+        opened = self._model.edited(proto).interface.inputs
         tensors = tuple(
             new._replace(batch_axis=axes.get(old.name, old.batch_axis))
             for old, new in zip(trial.inputs.tensors, opened, strict=True)
@@ -165,7 +166,8 @@ class RepairService(ReferenceService):
         proto = _copy(repaired.reference.model.proto)
         notes += declarations.declare_outputs(proto, repaired.output_shapes, _symbol(trial))
         if notes:
-            declarations.forget_inner_shapes(proto)
+            # They were recorded at the traced batch, and a simplifier would bake them in again.
+            graphs.forget_inner_shapes(proto.graph)
             if repaired is trial:
                 prove(
                     trial,

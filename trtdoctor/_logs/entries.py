@@ -17,6 +17,7 @@ MOST_ENTRIES = 2000
 _MOST_CHARACTERS = 4000
 _MOST_WRAPS = 24
 _NARROWEST_WRAP = 30
+_NARROWEST_TERMINAL = 60
 # Lines that differ only in their numbers are read this often in a chunk, and then just counted.
 _ALIKE = 20
 
@@ -33,6 +34,8 @@ _START = re.compile(
     r"|(?:ERROR|WARNING|INFO|DEBUG)\b|[EWIF]\d{4} |\d: |Error\[|&&&&|```|Traceback |File \"|I[A-Z]\w+::\w+: Error"
     r"|[\w.]*(?:Error|Exception): |terminate called|(?:In|Out) ?\[)"
 )
+# All that fits on the line before a long word.
+_BARE_PREFIX = re.compile(r"(?:\[[^\]]*\] ?)*(?:ERROR: |Error)?\[?\d+\]?: ?")
 _TIMESTAMP = re.compile(
     r"^\s*(?:\[[\d/:. -]{8,}\]|[EWIF]\d{4} [\d:.]+ +\d+|[\d-]{10} [\d:.,]+|\d+:\d\d:[\d.]+)\s*"
 )
@@ -176,6 +179,8 @@ class Collector:
 def _entry_at(lines: Sequence[bytes], index: int, first: int, width: int, covered: int) -> Entry:
     def continues(position: int) -> bool:
         above, line = clean(lines[position - 1]), clean(lines[position])
+        if _BARE_PREFIX.fullmatch(above):
+            return bool(line.strip())
         ended = (
             _RELATED_TOPIC.search(above)
             or _RELATED_TOPIC.search(line)
@@ -200,5 +205,6 @@ def _entry_at(lines: Sequence[bytes], index: int, first: int, width: int, covere
         first + start,
         [clean(line) for line in lines[start : end + 1]],
         [clean(line) for line in lines[max(start - 4, 0) : start]],
-        hard_wrapped=end > start and all(len(line) == width for line in lines[start:end]),
+        hard_wrapped=end - start > 2 * (width < _NARROWEST_TERMINAL)
+        and all(len(line) == width for line in lines[start:end]),
     )

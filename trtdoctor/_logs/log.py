@@ -177,9 +177,10 @@ class Log:
 
     def _collapse(self, findings: Sequence[Finding]) -> list[Finding]:
         """Findings that say the same become one."""
-        distinct: dict[tuple[str, str], Finding] = {}
+        distinct: dict[tuple[str, ...], Finding] = {}
         for finding in findings:
-            first = distinct.setdefault((finding.check, finding.message), finding)
+            key = (finding.check, finding.severity, finding.message)
+            first = distinct.setdefault(key, finding)
             known = {place.line for place in first.locations}
             more = [
                 replace(place, role="symptom")
@@ -187,7 +188,7 @@ class Log:
                 if place.line not in known
             ]
             places = (*first.locations, *more)[: max(_MOST_LOCATIONS, len(first.locations))]
-            distinct[finding.check, finding.message] = replace(first, locations=places)
+            distinct[key] = replace(first, locations=places)
         return list(distinct.values())
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import itertools
 import re
 from collections.abc import Callable, Iterator
 
@@ -37,8 +38,12 @@ def _tidy(chunk: bytes) -> bytes:
 def chunks(read: Callable[[int], bytes], on_long_line: Callable[[], None]) -> Iterator[bytes]:
     """Each chunk is whole lines, without the last newline. An overlong line keeps its two ends."""
     rest = b""
-    for block in _utf8_blocks(read):
-        data = rest + block
+    for block, following in itertools.pairwise(itertools.chain(_utf8_blocks(read), [None])):
+        data = rest + (block or b"")
+        if following is None and len(data) <= CHUNK_BYTES:
+            # A last line with no newline may still continue the message above it.
+            yield _tidy(data).removesuffix(b"\n")
+            return
         end = data.rfind(b"\n")
         if end < 0:
             end = data.rfind(b"\r", 0, -1)

@@ -121,6 +121,19 @@ def data_sized(graph: GraphProto, inputs: Iterable[str]) -> set[str]:
     return ragged
 
 
+def forget_inner_shapes(graph: GraphProto) -> None:
+    """Clears the shapes that are declared for tensors inside `graph`, and inside its bodies."""
+    values = list(graph.value_info)
+    for node in graph.node:
+        for body in bodies(node):
+            forget_inner_shapes(body)
+            # onnxruntime needs to know the ranks of a Loop's counter and condition.
+            values += [*body.input[2 * (node.op_type == "Loop") :], *body.output]
+    for value in values:
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+
+
 def dtype_name(element_type: int) -> str:
     name = (
         TensorProto.DataType.Name(element_type).lower()

@@ -22,6 +22,8 @@ from .stepper import Live, Step, Value, Walk
 
 ROUNDING = {"float16": 1e-2, "float32": 2e-5, "float64": 1e-9}
 
+# Their results hold the number of each row, so they differ from a sample alone by design.
+_LISTS_POSITIONS = ("NonZero", "NonMaxSuppression")
 _ACTIONS = {
     "normalises across the rows of the batch": ("Softmax", "LogSoftmax", "LpNormalization", "BatchNormalization", "LayerNormalization", "MeanVarianceNormalization", "InstanceNormalization"),
     "deals the elements of different samples into one row": ("Reshape", "Flatten"),
@@ -43,6 +45,7 @@ class _Tracker:
         self.batch = batch
         self.data = {walk.inputs[t.name].value for t in tensors if t.batch_axis is not None}
         self.ragged: set[Value] = set()
+        self.positions: set[Value] = set()
         self.roots: dict[Value, Value] = {}
         self.gaps: dict[Value, list[float]] = {}
         self.quantised = False
@@ -76,6 +79,10 @@ class _Tracker:
             if ragged:
                 self.ragged.add(output.value)
             if output.value.constant or (node.op_type in graphs.SHAPE_ONLY and not shared):
+                continue
+            of_positions = not output.value.floating and not self.positions.isdisjoint(inputs)
+            if inherited is None and (node.op_type in _LISTS_POSITIONS or of_positions):
+                self.positions.add(output.value)
                 continue
             agrees = self._compare(output, force=shared and inherited is None)
             if agrees is False or (agrees is None and inherited):

@@ -221,6 +221,13 @@ class ModelFile:
         file = self.data_files[entry["location"]]
         return np.fromfile(file, dtype, count, offset=offset).reshape(tuple(tensor.dims))
 
+    def edited(self, proto: onnx.ModelProto) -> ModelFile:
+        """The model `proto`, a changed copy of this one, whose nodes keep their descriptions."""
+        copy = ModelFile(self.path, proto)
+        copy.original_names |= self.original_names
+        copy._scopes |= self._scopes
+        return copy
+
     def came_from_function(self, node: NodeProto) -> bool:
         return self._scopes.get(node.name, "").startswith("in function")
 

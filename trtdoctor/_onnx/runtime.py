@@ -58,11 +58,11 @@ class Session:
         proto = onnx.helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets(model))
         model.relocate(proto.graph)
         # Declared shapes lie, and onnxruntime would plan its buffers by them.
-        for each in graphs.all_graphs(proto.graph):
-            each.ClearField("value_info")
-            for value in [*each.output, *(each.input if each is not proto.graph else ())]:
-                if value.type.HasField("tensor_type"):
-                    value.type.tensor_type.ClearField("shape")
+        graphs.forget_inner_shapes(proto.graph)
+        proto.graph.ClearField("value_info")
+        for value in proto.graph.output:
+            if value.type.HasField("tensor_type"):
+                value.type.tensor_type.ClearField("shape")
         loops = any(node.op_type == "Loop" for node in graphs.all_nodes(graph))
         self._limit = (loop_seconds or LOOP_SECONDS) if loops else None
 

@@ -61,9 +61,8 @@ class Executor:
                 raise Skip(f'"{tensor.name}" is not a linear tensor of a type that numpy has')
         self._driver = Driver()
         self._stream = self._driver.open_stream()
-        # One context for all profiles: a second one that takes a held profile ends the process.
-        self._context = engine.create_execution_context()
-        self._require(self._context is not None, "execute", "no execution context could be made")
+        self._context: Any = None
+        self._used_allocator = False
         self._pointers: dict[str, int] = {}
         self._reported: dict[str, Shape] = {}
         self._allocator = self._make_allocator()
@@ -123,10 +122,9 @@ class Executor:
         """Returns the outputs that TensorRT writes straight to the host."""
         on_host = {}
         for tensor in self.interface.outputs:
-            name, shape = tensor.name, tuple(self._context.get_tensor_shape(tensor.name))
-            self._require(True, "output-shape", "")
+            name, shape = tensor.name, self._output_shape(tensor.name)
             if any(size < 0 for size in shape):
-                self._context.set_tensor_address(name, 0)
+                self._used_allocator = True
                 self._context.set_output_allocator(name, self._allocator)
                 continue
             self._reported[name] = shape
@@ -138,25 +136,36 @@ class Executor:
             self._context.set_tensor_address(name, address)
         return on_host
 
-    def _infer_shapes(self) -> None:
-        try:
-            unset = self._context.infer_shapes()
-        except RuntimeError as error:
-            self._require(False, "output-shape", str(error))
-        else:
-            self._require(True, "output-shape", "")
-            self._require(not unset, "unset", f"TensorRT still wants shapes for {', '.join(unset)}")
+    def _output_shape(self, name: str) -> Shape:
+        # `infer_shapes` would say more, but under 8.5 it crashes on a shape that the network refuses.
+        shape = self._context.get_tensor_shape(name)
+        if errors := self._adapter.take_errors():
+            raise StepFailed(
+                "unset" if "specified" in errors[0].lower() else "output-shape", errors[0]
+            )
+        return tuple(shape)
+
+    def _ready_context(self) -> Any:
+        """Never more than one is alive: a second that takes a held profile ends the process."""
+        # After a run with a data-dependent output, 8.5 reports that run's shape for the next one.
+        if self._used_allocator:
+            self._context, self._used_allocator = None, False
+        self._adapter.take_log()
+        if self._context is None:
+            self._context = self._engine.create_execution_context()
+            self._require(
+                self._context is not None, "execute", "no execution context could be made"
+            )
+        return self._context
 
     def run(self, profile: int, feeds: Mapping[str, Array]) -> dict[str, Array]:
-        context = self._context
-        self._adapter.take_log()
+        context = self._ready_context()
         self._reported.clear()
         try:
             if context.active_optimization_profile != profile:
                 selected = context.set_optimization_profile_async(profile, self._stream)
                 self._require(selected, "profile", f"profile {profile} was refused")
             _alive = self._bind_inputs(feeds)
-            self._infer_shapes()
             outputs = self._bind_outputs()
             self._driver.synchronize()
             self._require(

@@ -95,6 +95,8 @@ class Deployment:
         return interface._replace(buffers=tuple(_buffers(interface, runs or ())))
 
     def _stage(self, name: str, used: bool, describe: Callable[[], str]) -> Stage:
+        if name == "build" and self.engine_given:
+            return Stage(name, False, "the engine was given", needed=False)
         if not (used or name in self.settings.require):
             return Stage(name, False, "no selected check needs it")
         try:
@@ -112,8 +114,6 @@ class Deployment:
         return f"{detail}, up to {operators}, which it cannot run" if operators else detail
 
     def _build_detail(self) -> str:
-        if self.engine_given:
-            return "not needed, as the engine was given"
         if self.model is None:
             raise Skip("no model was given")
         build, release = self.model.build, self.model.backend.release

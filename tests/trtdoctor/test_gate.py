@@ -1,0 +1,151 @@
+"""Configuration, baselines, merging, plugins and the API."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tiny_models
+import trtdoctor
+from commands import EXAMPLES, check, faults, outcome, run
+
+CPU = ("--backend", "none")
+
+
+def test_a_bare_check_follows_the_configuration():
+    for path in ("models/a.onnx", "models/legacy.onnx"):
+        tiny_models.frozen(path)
+    tiny_models.sound("models/a.onnx")
+    Path("pyproject.toml").write_text(
+        '[tool.trtdoctor]\npaths = ["models"]\nbackend = "none"\n'
+        '[[tool.trtdoctor.models]]\npath = "models/legacy.onnx"\nignore = ["static-output-batch"]\n'
+        '[[tool.trtdoctor.models]]\npath = "models/a*.onnx"\nprofiles = [{ min = "x:2x4x6", max = "x:7x4x6" }]\n'
+    )
+    done = run("check", "--format", "json")
+    assert done.returncode == 0
+    first = json.loads(done.stdout)["subjects"][0]
+    assert [each["batch"] for each in first["reference_runs"]][-1] == 7
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ("batch-size = [1]", 'Did you mean "batch-sizes"'),
+        ('ignore = ["batch-mixin"]', 'Did you mean "batch-mixing"'),
+        ("target = 10.1", "in quotes"),
+        ("= 1", "trtdoctor.toml"),
+    ],
+)
+def test_a_wrong_setting_is_a_usage_error(setting, words):
+    Path("trtdoctor.toml").write_text(setting)
+    done = run("check", EXAMPLES / "service.log")
+    assert (done.returncode, words in done.stderr) == (2, True)
+
+
+def test_one_bad_file_does_not_stop_the_others():
+    Path("empty.onnx").touch()
+    result = check("empty.onnx", tiny_models.frozen(), tiny_models.sound())
+    assert [(each.subject, each.check) for each in faults(result)] == [
+        ("empty.onnx", "invalid-model"),
+        ("frozen.onnx", "static-output-batch"),
+    ]
+
+
+def test_select_ignore_and_fail_on():
+    log, source = EXAMPLES / "service.log", EXAMPLES / "buffers.py"
+    assert check(log, ignore=["cudnn-version-mismatch"]).verdict == "pass"
+    assert (
+        outcome(check(log, select=["gpu-mismatch"]), "cudnn-version-mismatch").outcome == "skipped"
+    )
+    assert [check(source, fail_on=level).exit_code for level in ("error", "warning")] == [0, 1]
+
+
+def test_a_baseline_lets_only_old_findings_through():
+    assert run("check", tiny_models.frozen(), *CPU, "--json", "old.json").returncode == 1
+    assert check("frozen.onnx", baseline="old.json", seed=5, batch_sizes=[1, 7]).verdict == "pass"
+    assert check("frozen.onnx", tiny_models.merged(), baseline="old.json").verdict == "fail"
+
+
+def test_a_baseline_survives_moved_lines():
+    text = (EXAMPLES / "buffers.py").read_text()
+    Path("a.py").write_text(text)
+    run("check", "a.py", "--json", "old.json")
+    Path("a.py").write_text("\n\n" + text)
+    assert check("a.py", baseline="old.json", fail_on="warning").verdict == "pass"
+
+
+def test_shards_merge_into_one_verdict():
+    run("check", tiny_models.sound(), *CPU, "--json", "a.json")
+    run("check", EXAMPLES / "service.log", "--json", "b.json")
+    merged = run("report", "a.json", "b.json", "b.json", "--format", "json")
+    assert merged.returncode == 1
+    assert [each["severity"] for each in json.loads(merged.stdout)["findings"]].count("error") == 1
+    assert run("report", "a.json", "--require", "build").returncode == 3
+    assert run("report", "sound.onnx").returncode == 2
+
+
+def test_a_gpu_job_supplies_the_stage_that_a_cpu_job_lacks():
+    recorded = Path(__file__).parents[1] / "reports" / "recorded_on_h200.json"
+    gpu = json.loads(recorded.read_text())
+    cpu = json.loads(json.dumps(gpu)) | {"findings": []}
+    cpu["subjects"][0]["stages"][2]["ran"] = False
+    Path("cpu.json").write_text(json.dumps(cpu))
+    gate = ("--require", "engine-run", "--fail-on", "never")
+    assert run("report", "cpu.json", *gate).returncode == 3
+    assert run("report", "cpu.json", recorded, *gate).returncode == 0
+
+
+def test_the_api_prints_nothing_and_raises_on_wrong_usage(capfd):
+    result = check(tiny_models.frozen())
+    assert trtdoctor.Result.from_dict(json.loads(json.dumps(result.to_dict()))) == result
+    assert capfd.readouterr() == ("", "")
+    assert not Path("trtdoctor-report.html").exists()
+    with pytest.raises(trtdoctor.UsageError, match="no such file"):
+        trtdoctor.check("missing.onnx")
+
+
+def test_an_installed_plugin_appears_everywhere(tmp_path):
+    source = tmp_path / "plugin"
+    source.mkdir()
+    for name in ("pyproject.toml", "house_rules.py"):
+        (source / name).write_bytes((EXAMPLES / "plugin" / name).read_bytes())
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--no-build-isolation",
+    ]
+    subprocess.run([*pip, "--target", "site", source], check=True, capture_output=True)
+    env = {"PYTHONPATH": str(tmp_path / "site")}
+    assert "applied twice" in run("explain", "final-sigmoid", env=env).stdout
+    assert "warning[final-sigmoid]" in run("check", EXAMPLES / "sound.onnx", *CPU, env=env).stdout
+    assert "applied twice" in Path("trtdoctor-report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("import missing_module", "failed to load"),
+        ("from trtdoctor import Check\ncheck = Check('batch-mixing', 'x')", "is taken"),
+        (
+            "from trtdoctor import Check\ncheck = Check('mine', 'x')\ncheck.on_log(lambda log: 1 / 0)",
+            "check mine crashed",
+        ),
+    ],
+)
+def test_a_broken_plugin_gives_exit_3(code, words):
+    Path("mine.py").write_text(code)
+    Path("quiet.log").write_text("fine\n")
+    done = run("check", "quiet.log", "--check-file", "mine.py")
+    assert (done.returncode, words in done.stdout) == (3, True)
+
+
+def test_explain_lists_explains_and_suggests():
+    assert "negative-volume" in run("explain").stdout
+    assert "max_batch_size" in run("explain", "negative-volume").stdout
+    assert 'Did you mean "negative-volume"' in run("explain", "negative").stderr
