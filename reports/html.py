@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from importlib import resources
 from typing import TYPE_CHECKING, NamedTuple
@@ -92,7 +93,8 @@ def _template(name: str) -> str:
     return resources.files("trtdoctor.reports.templates").joinpath(name).read_text("utf-8")
 
 
-def render(result: Result) -> str:
+@functools.cache
+def _page() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_template),
         autoescape=True,
@@ -102,7 +104,11 @@ def render(result: Result) -> str:
         finalize=_shown,
         optimized=False,
     )
-    return environment.get_template("report.html.jinja").render(
+    return environment.get_template("report.html.jinja")
+
+
+def render(result: Result) -> str:
+    return _page().render(
         result=_common.anonymous(result),
         common=_common,
         figures=_figures,

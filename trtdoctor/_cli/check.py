@@ -107,7 +107,10 @@ def check(
             *job.settings.check_files,
         ]
     )
-    outputs.deliver(Runner(job).run())
+    runner = Runner(job)
+    if job.inputs.deployments:
+        outputs.warm_up()
+    outputs.deliver(runner.run())
 
 
 @click.command(short_help="Show the GPU, the libraries and their conflicts.")

@@ -85,6 +85,16 @@ class Outputs:
         for path in self._files.values():
             refuse_overwrite(path, *existing)
 
+    def warm_up(self) -> None:
+        """Compiles the HTML template while this process has nothing to do but wait for others."""
+        import threading
+
+        from .._registry import renderer
+        from .._result import Result
+
+        if "html" in self._files:
+            threading.Thread(target=lambda: renderer("html")(Result("pass")), daemon=True).start()
+
     def deliver(self, result: Result) -> NoReturn:
         """Prints and writes the result. A file that cannot be written does not stop the others."""
         from .._files import output_file
