@@ -54,7 +54,8 @@ def main(model: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.environ["TRTDOCTOR_CACHE_DIR"] = str(Path(folder, "cache"))
-        # The first use of TensorRT reads its libraries from disk, which neither side should pay for.
+        # The first use of TensorRT reads its libraries from disk, which neither side should pay
+        # for.
         once([sys.executable, "-c", "import tensorrt as t; t.Builder(t.Logger())"])
         cold, again, retrained = (
             once([*TRTDOCTOR, "check", each, "--require", "engine-run"]).seconds

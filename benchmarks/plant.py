@@ -11,7 +11,10 @@ PLANTED = "planted"
 
 def _feeds(session: onnxruntime.InferenceSession) -> dict[str, np.ndarray]:
     def ones(value: onnxruntime.NodeArg) -> np.ndarray:
-        shape = [size if isinstance(size, int) else 16 if axis else 1 for axis, size in enumerate(value.shape)]
+        shape = [
+            size if isinstance(size, int) else 16 if axis else 1
+            for axis, size in enumerate(value.shape)
+        ]
         return np.ones(shape, np.int64 if "int64" in value.type else np.float32)
 
     return {value.name: ones(value) for value in session.get_inputs()}
@@ -21,15 +24,21 @@ def plant(source: Path, fault: str, target: Path) -> Path:
     """Puts a baked Reshape or a softmax over the batch after an activation halfway through."""
     model = onnx.load(source)
     nodes = model.graph.node
-    activations = [index for index, node in enumerate(nodes) if node.op_type in ("Relu", "Erf", "Gelu")]
+    activations = [
+        index for index, node in enumerate(nodes) if node.op_type in ("Relu", "Erf", "Gelu")
+    ]
     index = activations[len(activations) // 2]
     tensor = nodes[index].output[0]
     model.graph.output.append(onnx.ValueInfoProto(name=tensor))
-    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
     shape = session.run([tensor], _feeds(session))[0].shape
     model.graph.output.pop()
     if fault == "reshape":
-        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(shape, np.int64), "baked"))
+        model.graph.initializer.append(
+            onnx.numpy_helper.from_array(np.array(shape, np.int64), "baked")
+        )
         added = [onnx.helper.make_node("Reshape", ["before", "baked"], [tensor], PLANTED)]
     else:
         # Before opset 13, a Softmax works along one axis only if that is the last.

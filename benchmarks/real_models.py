@@ -13,13 +13,24 @@ from plant import PLANTED, plant
 
 import trtdoctor
 
-SOUND = ("minilm", "piper", "resnet50", "resnet50_dynamo", "dinov2", "dinov2_dynamo", "whisper", "distilgpt2")
+SOUND = (
+    "minilm",
+    "piper",
+    "resnet50",
+    "resnet50_dynamo",
+    "dinov2",
+    "dinov2_dynamo",
+    "whisper",
+    "distilgpt2",
+)
 FAULTS = {"reshape": "static-output-batch", "softmax": "batch-mixing"}
 
 
 def expect(label: str, model: Path, expected: list[tuple[str, str]], **options: object) -> bool:
     result = trtdoctor.check(model, **options)
-    found = [(each.check, each.locations[0].node) for each in result.findings if each.severity != "info"]
+    found = [
+        (each.check, each.locations[0].node) for each in result.findings if each.severity != "info"
+    ]
     right = found == expected and not result.incomplete and result.subjects[0].stages[0].ran
     print(f"{'ok   ' if right else 'WRONG'} {label}: {found or 'no findings'}", flush=True)
     return right
@@ -27,16 +38,29 @@ def expect(label: str, model: Path, expected: list[tuple[str, str]], **options: 
 
 def main(models: Path, scratch: Path) -> bool:
     results = [expect(name, models / f"{name}.onnx", []) for name in SOUND]
-    for name, expected in (("minilm", [("fp16-overflow", "/Mul")]), ("dinov2", []), ("dinov2_dynamo", [])):
+    for name, expected in (
+        ("minilm", [("fp16-overflow", "/Mul")]),
+        ("dinov2", []),
+        ("dinov2_dynamo", []),
+    ):
         results.append(expect(f"{name} --fp16", models / f"{name}.onnx", expected, fp16=True))
     for name in ("minilm", "resnet50", "dinov2"):
         for fault, check in FAULTS.items():
             faulty = plant(models / f"{name}.onnx", fault, scratch / "faulty.onnx")
             results.append(expect(f"{name} with a planted {fault}", faulty, [(check, PLANTED)]))
     for name in ("resnet50_static", "dinov2_static"):
-        command = [*TRTDOCTOR, "fix", models / f"{name}.onnx", "-o", scratch / "fixed.onnx", "--dynamic-batch"]
+        command = [
+            *TRTDOCTOR,
+            "fix",
+            models / f"{name}.onnx",
+            "-o",
+            scratch / "fixed.onnx",
+            "--dynamic-batch",
+        ]
         subprocess.run(command, check=True, capture_output=True)
-        results.append(expect(f"{name} repaired", scratch / "fixed.onnx", [], batch_sizes=[1, 4, 7]))
+        results.append(
+            expect(f"{name} repaired", scratch / "fixed.onnx", [], batch_sizes=[1, 4, 7])
+        )
     return all(results)
 
 

@@ -19,8 +19,17 @@ def chain(path: Path, layers: int, width: int) -> Path:
     weights = np.random.default_rng(0).standard_normal((width, width), np.float32) / width**0.5
     with path.with_suffix(".data").open("wb") as data:
         for layer in range(layers):
-            tensor = onnx.TensorProto(name=f"w{layer}", data_type=1, dims=weights.shape, data_location=onnx.TensorProto.EXTERNAL)
-            for key, value in (("location", data.name), ("offset", data.tell()), ("length", weights.nbytes)):
+            tensor = onnx.TensorProto(
+                name=f"w{layer}",
+                data_type=1,
+                dims=weights.shape,
+                data_location=onnx.TensorProto.EXTERNAL,
+            )
+            for key, value in (
+                ("location", data.name),
+                ("offset", data.tell()),
+                ("length", weights.nbytes),
+            ):
                 tensor.external_data.add(key=key, value=str(value))
             weights.tofile(data)
             tensors.append(tensor)
@@ -33,7 +42,9 @@ def chain(path: Path, layers: int, width: int) -> Path:
             current = f"h{layer}"
     values = [helper.make_tensor_value_info(name, 1, ["batch", width]) for name in ("x", current)]
     graph = helper.make_graph(nodes, "chain", values[:1], values[1:], tensors)
-    onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), path)
+    onnx.save(
+        helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), path
+    )
     return path
 
 
@@ -47,7 +58,9 @@ def log(path: Path, megabytes: int) -> Path:
     )
     with path.open("w") as file:
         while file.tell() < megabytes * 1e6:
-            lines = (form.format(pick.getrandbits(60), pick.getrandbits(20)) for form in forms * 1000)
+            lines = (
+                form.format(pick.getrandbits(60), pick.getrandbits(20)) for form in forms * 1000
+            )
             file.writelines(f"[01/02/2026-03:04:05] {line}\n" for line in lines)
         file.write((EXAMPLES / "service.log").read_text())
     return path
@@ -55,7 +68,9 @@ def log(path: Path, megabytes: int) -> Path:
 
 def source(path: Path, functions: int) -> Path:
     text = (EXAMPLES / "no_shapes.py").read_text()
-    path.write_text("".join(text.replace("def detect", f"def detect_{number}") for number in range(functions)))
+    path.write_text(
+        "".join(text.replace("def detect", f"def detect_{number}") for number in range(functions))
+    )
     return path
 
 
@@ -66,8 +81,14 @@ def diagnose(path: Path) -> tuple[list[object], int]:
 def main() -> None:
     print("| Work | Ten times | Usual | Time | Memory |\n| --- | --- | --- | --- | --- |")
     pairs = {
-        "nodes, from 1,500": (chain(Path("deep.onnx"), 5000, 16), chain(Path("usual.onnx"), 500, 16)),
-        "weights, from 100 MB": (chain(Path("wide.onnx"), 24, 3238), chain(Path("narrow.onnx"), 24, 1024)),
+        "nodes, from 1,500": (
+            chain(Path("deep.onnx"), 5000, 16),
+            chain(Path("usual.onnx"), 500, 16),
+        ),
+        "weights, from 100 MB": (
+            chain(Path("wide.onnx"), 24, 3238),
+            chain(Path("narrow.onnx"), 24, 1024),
+        ),
         "source, from 2,000 lines": (source(Path("long.py"), 1700), source(Path("short.py"), 170)),
         "log, from 100 MB": (log(Path("long.log"), 1000), log(Path("short.log"), 100)),
     }

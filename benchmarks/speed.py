@@ -36,11 +36,19 @@ def main(models: Path) -> None:
     against_lint("a small model", EXAMPLES / "sound.onnx", ["images:[2,3,32,32]"])
     for name in SHAPES:
         model = models / f"{name}.onnx"
-        faulty = {fault: plant(model, fault, Path(f"{fault}.onnx")) for fault in ("reshape", "softmax")}
-        clean, *costs = side_by_side((diagnose(model), 0), *((diagnose(each), 1) for each in faulty.values()), repeats=3)
+        faulty = {
+            fault: plant(model, fault, Path(f"{fault}.onnx")) for fault in ("reshape", "softmax")
+        }
+        clean, *costs = side_by_side(
+            (diagnose(model), 0), *((diagnose(each), 1) for each in faulty.values()), repeats=3
+        )
         for fault, cost in zip(faulty, costs, strict=True):
             report(f"{name} with a {fault} fault, against its clean run", cost, clean)
-    quick = {"--help": (["--help"], 0), "explain": (["explain"], 0), "a small log": (["check", EXAMPLES / "service.log"], 1)}
+    quick = {
+        "--help": (["--help"], 0),
+        "explain": (["explain"], 0),
+        "a small log": (["check", EXAMPLES / "service.log"], 1),
+    }
     commands = [([*TRTDOCTOR, *arguments], code) for arguments, code in quick.values()]
     peer, *costs = side_by_side(([sys.executable, "-c", "import onnx"], 0), *commands, repeats=9)
     for label, cost in zip(quick, costs, strict=True):

@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 # TensorRT runs these, natively or through a plugin that it ships, and TensorRT-RTX does not.
 _RTX_LACKS = frozenset({"NonZero", "NonMaxSuppression", "RoiAlign"})
 _BUNDLED_PLUGINS = frozenset(
-    {"CropAndResize", "CropAndResizeDynamic", "ModulatedDeformConv2d", "GroupNormalizationPlugin", "ProposalDynamic",
-     "CustomEmbLayerNormPluginDynamic", "CustomQKVToContextPluginDynamic", "CustomSkipLayerNormPluginDynamic",
-     "CustomGeluPluginDynamic", "PillarScatterPlugin", "VoxelGeneratorPlugin", "DecodeBbox3DPlugin"}
+    {"CropAndResize", "CropAndResizeDynamic", "ModulatedDeformConv2d", "GroupNormalizationPlugin",
+     "ProposalDynamic", "CustomEmbLayerNormPluginDynamic", "CustomQKVToContextPluginDynamic",
+     "CustomSkipLayerNormPluginDynamic", "CustomGeluPluginDynamic", "PillarScatterPlugin",
+     "VoxelGeneratorPlugin", "DecodeBbox3DPlugin"}
 )  # fmt: skip
 
 # The faults in a model that make TensorRT's shape analysis fail too.
@@ -48,5 +49,6 @@ def caveat(model: Model) -> list[str]:
     if not model.stand_in:
         return []
     return [
-        f"{model.backend.release} stands in for {model.settings.target or 'TensorRT'}, whose verdict can differ"
+        f"{model.backend.release} stands in for {model.settings.target or 'TensorRT'}, "
+        "whose verdict can differ"
     ]

@@ -27,7 +27,7 @@ def if_dynamic(
     proof: Sequence[str] = (),
     proven: bool = False,
 ) -> Finding:
-    """A finding about code that is right for a static engine. `proven` says that this one is not."""
+    """A finding about code that suits a static engine. `proven` says this one is dynamic."""
     certain = proven or program.interface is not None
     severity: Literal["error", "warning"] = "error" if certain else "warning"
     condition = (
@@ -49,7 +49,7 @@ def if_dynamic(
 
 
 def binds_by_index(program: Program) -> bool:
-    """Whether corrections should use the binding API: the release has no other, or the file uses it."""
+    """Whether the release has only the binding API, or the file uses it."""
     if program.release and not (8, 5) <= program.release.api < (10, 0):
         return program.release.api < (8, 5)
     return any("inding" in use.name for use in program.api_uses)
@@ -60,7 +60,7 @@ def literal(name: str) -> str:
 
 
 class Calls:
-    """Spells TensorRT's calls for one language and API, with the model's names where it is known."""
+    """Spells TensorRT's calls for one language and API, with the model's names."""
 
     def __init__(self, interface: Interface | None, *, cpp: bool, by_index: bool) -> None:
         self._interface, self._cpp, self._by_index = interface, cpp, by_index
@@ -125,8 +125,10 @@ class Calls:
 
     def read_shape(self, tensor: Tensor | None = None) -> str:
         if self._cpp:
-            return f"auto dims = context->{'getBindingDimensions' if self._by_index else 'getTensorShape'}({self._key(tensor)});"
-        return f"size = trt.volume(context.{'get_binding_shape' if self._by_index else 'get_tensor_shape'}({self._key(tensor)}))"
+            method = "getBindingDimensions" if self._by_index else "getTensorShape"
+            return f"auto dims = context->{method}({self._key(tensor)});"
+        method = "get_binding_shape" if self._by_index else "get_tensor_shape"
+        return f"size = trt.volume(context.{method}({self._key(tensor)}))"
 
     def select(self, profile: str) -> str:
         if self._cpp:
@@ -136,7 +138,8 @@ class Calls:
     def offset_bindings(self, profile: str) -> str:
         if self._cpp:
             return (
-                f"int first = {profile} * (engine->getNbBindings() / engine->getNbOptimizationProfiles());\n"
+                f"int first = {profile} * (engine->getNbBindings() / "
+                "engine->getNbOptimizationProfiles());\n"
                 "context->setBindingDimensions(first + slot, dims);\n"
                 "std::vector<void*> pointers(engine->getNbBindings(), nullptr);\n"
                 "pointers[first + slot] = buffer;  // for each input and output"

@@ -63,7 +63,8 @@ def in_code(program: Program) -> Iterator[Finding]:
 
 
 @check.on_message(
-    r"'(?:[\w.]*tensorrt[\w.]*|ICudaEngine|IExecutionContext|IBuilderConfig)' object has no attribute '(?P<name>\w+)'",
+    r"'(?:[\w.]*tensorrt[\w.]*|ICudaEngine|IExecutionContext|IBuilderConfig)' object has no "
+    r"attribute '(?P<name>\w+)'",
     r"(?:module|type object) '[\w.]*tensorrt[\w.]*' has no attribute '(?P<name>\w+)'",
     r"nvinfer1::\w+'? has no member named '(?P<name>\w+)'",
     r"no member named '(?P<name>\w+)' in 'nvinfer1::",
@@ -92,12 +93,14 @@ def trtexec_flag(message: Message) -> Finding:
 
 
 @check.on_message(
-    r"TypeError: (?P<name>execute_async_v3|set_input_shape|get_tensor_\w+)\(\): incompatible function arguments"
+    r"TypeError: (?P<name>execute_async_v3|set_input_shape|get_tensor_\w+)\(\): "
+    r"incompatible function arguments"
 )
 def old_arguments(message: Message) -> Finding:
     return check.finding(
         f"{message['name']} was given the arguments of the binding API",
         locations=[message.location()],
         confidence="inferred",
-        fix="The named API takes tensor names, not indices, and execute_async_v3 takes only the stream.",
+        fix="The named API takes tensor names, not indices, "
+        "and execute_async_v3 takes only the stream.",
     )

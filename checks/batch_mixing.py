@@ -37,7 +37,8 @@ _CURES = {
     (
         "Reshape",
         "Flatten",
-    ): "Bring the batch to the front with `permute` before reshaping, and undo a concatenation with `chunk`",
+    ): "Bring the batch to the front with `permute` before reshaping, "
+    "and undo a concatenation with `chunk`",
     (
         "MatMul",
         "Gemm",
@@ -48,7 +49,8 @@ _CURES = {
         "RNN",
     ): "Check which axis this layer takes for the batch, as `batch_first=True` sets it",
     ("ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum", "ReduceL2"): (
-        "Reduce over each sample's own axes, with `keepdim=True`. For BatchNorm, use running statistics and `model.eval()`"
+        "Reduce over each sample's own axes, with `keepdim=True`. For BatchNorm, "
+        "use running statistics and `model.eval()`"
     ),
 }
 
@@ -71,7 +73,8 @@ def in_model(model: Model) -> Iterator[Finding]:
                 *(Location("symptom", model.file, tensor=name) for name in fault.outputs),
             ],
             proof=[
-                f"at batch {fault.batch}, row {fault.row} differs from the same sample alone by {fault.difference * 100:.3g}% of its largest value"
+                f"at batch {fault.batch}, row {fault.row} differs from the same sample alone "
+                f"by {fault.difference * 100:.3g}% of its largest value"
             ],
         )
 

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 check = Check("cuda-driver-mismatch", __doc__)
 
-_UPGRADE = "Upgrade the driver, or use a TensorRT and a container built for the CUDA version that `nvidia-smi` shows."
+_UPGRADE = (
+    "Upgrade the driver, or use a TensorRT and a container built for the CUDA version "
+    "that `nvidia-smi` shows."
+)
 _RESTART = "Restart the machine, or reload the driver's kernel modules."
 _CUDA_ERRORS = {
     "35": (
@@ -59,7 +62,8 @@ def on_this_machine(machine: Machine) -> Iterator[Finding]:
     for name, needed in [wheel for wheel in wheels.items() if min(wheels.values()) > supported][:1]:
         yield check.finding(
             f"{name} needs CUDA {needed}, and the driver supports up to {environment.driver_cuda}",
-            fix=f"Upgrade the driver, or install {name.replace(f'cu{needed}', f'cu{supported}').removesuffix('-libs')} instead.",
+            fix="Upgrade the driver, or install "
+            f"{name.replace(f'cu{needed}', f'cu{supported}').removesuffix('-libs')} instead.",
             locations=[Location("cause", note=f"the package {name}")],
             severity="warning" if "rtx" in name else "error",
         )

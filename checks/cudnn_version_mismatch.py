@@ -126,27 +126,33 @@ def on_this_machine(machine: Machine) -> Iterator[Finding]:
         cudnns = [library for library in winners if library.name == "cuDNN"]
         if cudnns and all(_numbers(each.version)[:1] != _numbers(expected)[:1] for each in cudnns):
             yield check.finding(
-                f"only cuDNN {cudnns[0].version} gets loaded, and {release} needs {expected} or a later {expected[0]}.x",
-                fix=f"Install cuDNN {expected} and put it on the library path. Major versions can live side by side.",
+                f"only cuDNN {cudnns[0].version} gets loaded, "
+                f"and {release} needs {expected} or a later {expected[0]}.x",
+                fix=f"Install cuDNN {expected} and put it on the library path. "
+                "Major versions can live side by side.",
                 locations=[Location("cause", cudnns[0].path, note=f"wins ({cudnns[0].origin})")],
             )
 
 
 @check.on_message(
-    r"Compiled against (?P<name>cuDNN|cuBLAS\w*) (?P<built>[\d.]*\d) but running against cu\w+ (?P<loaded>[\d.]*\d)",
-    r"Loaded runtime (?P<name>cuDNN) library: (?P<loaded>[\d.]*\d) but source was compiled with: (?P<built>[\d.]*\d)",
+    r"Compiled against (?P<name>cuDNN|cuBLAS\w*) (?P<built>[\d.]*\d) but running against "
+    r"cu\w+ (?P<loaded>[\d.]*\d)",
+    r"Loaded runtime (?P<name>cuDNN) library: "
+    r"(?P<loaded>[\d.]*\d) but source was compiled with: (?P<built>[\d.]*\d)",
 )
 def myelin(message: Message) -> Finding:
     misnamed = message["name"].lower() == "cudnn" and _numbers(message["built"])[0] >= 10
     name = "cuBLAS" if misnamed else message["name"]
     torch = (
-        "PyTorch's copy is the likely one: load TensorRT before torch, or keep the two in separate processes. "
+        "PyTorch's copy is the likely one: load TensorRT before torch, "
+        "or keep the two in separate processes. "
         if message.log.search(r"torch")
         else ""
     )
     return check.finding(
         f"{name} {message['loaded']} was loaded, and the engine needs {message['built']}",
-        fix=f"{torch}Make {name} {message['built']} load first, with LD_PRELOAD or the library path. `trtdoctor env` shows which file wins.",
+        fix=f"{torch}Make {name} {message['built']} load first, "
+        "with LD_PRELOAD or the library path. `trtdoctor env` shows which file wins.",
         proof=['the message says "cuDNN", but cuDNN never had such a version and cuBLAS did']
         if misnamed
         else [],
@@ -156,7 +162,8 @@ def myelin(message: Message) -> Finding:
 
 
 @check.on_message(
-    r"TensorRT was linked against (?P<name>cuDNN|cuBLAS)\S*(?: LT)? (?P<built>[\d.]*\d) but loaded cu\S+(?: LT)? (?P<loaded>[\d.]*\d)"
+    r"TensorRT was linked against (?P<name>cuDNN|cuBLAS)\S*(?: "
+    r"LT)? (?P<built>[\d.]*\d) but loaded cu\S+(?: LT)? (?P<loaded>[\d.]*\d)"
 )
 def linked_against(message: Message) -> Finding:
     name, built, loaded = message["name"], _numbers(message["built"]), _numbers(message["loaded"])
@@ -164,7 +171,8 @@ def linked_against(message: Message) -> Finding:
     return check.finding(
         f"{name} {message['loaded']} was loaded, and TensorRT was built against {message['built']}"
         + ("" if serious else ", which is usually harmless"),
-        fix=f"{'Make' if serious else 'If a layer fails, make'} {name} {message['built']} load first. `trtdoctor env` shows which file wins.",
+        fix=f"{'Make' if serious else 'If a layer fails, make'} {name} {message['built']} load "
+        "first. `trtdoctor env` shows which file wins.",
         locations=[message.location()],
         severity="warning" if serious else "info",
         caused_by=[check.id] if serious else [],

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 check = Check("declared-shape-mismatch", __doc__, severity="warning")
 
-_FIX = "Declare that output's real shape when exporting, with its dynamic axes, or run `trtdoctor fix`."
+_FIX = (
+    "Declare that output's real shape when exporting, with its dynamic axes, "
+    "or run `trtdoctor fix`."
+)
 
 
 def _fits(declared: tuple[int | str, ...], shape: tuple[int, ...]) -> bool:
@@ -45,7 +48,8 @@ def in_model(model: Model) -> Iterator[Finding]:
         for run, shape in wrong[:1]:
             declared = ", ".join(map(str, tensor.shape or ()))
             yield check.finding(
-                f'output "{tensor.name}" is declared as ({declared}), but is {shape} at {run.label}',
+                f'output "{tensor.name}" is declared as ({declared}), '
+                f"but is {shape} at {run.label}",
                 fix=_FIX,
                 locations=[Location("cause", model.file, tensor=tensor.name)],
                 caused_by=["static-output-batch"],
@@ -53,11 +57,13 @@ def in_model(model: Model) -> Iterator[Finding]:
 
 
 @check.on_message(
-    r"Expected shape from model of (?P<declared>\{[^}]*\}) does not match actual shape of (?P<real>\{[^}]*\}) for output (?P<name>\S+)"
+    r"Expected shape from model of (?P<declared>\{[^}]*\}) does not match actual shape of "
+    r"(?P<real>\{[^}]*\}) for output (?P<name>\S+)"
 )
 def in_log(message: Message) -> Finding:
     return check.finding(
-        f'output "{message["name"]}" is declared as {message["declared"]}, but is {message["real"]}',
+        f'output "{message["name"]}" is declared as {message["declared"]}, '
+        f"but is {message['real']}",
         fix=_FIX,
         locations=[message.location()],
     )

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 check = Check("engine-build-failed", __doc__)
 
-_NARROW_DOWN = "Fold the model's constants (`polygraphy surgeon sanitize --fold-constants`) or try a newer TensorRT. `polygraphy debug reduce` isolates the layer."
+_NARROW_DOWN = (
+    "Fold the model's constants (`polygraphy surgeon sanitize --fold-constants`) or "
+    "try a newer TensorRT. `polygraphy debug reduce` isolates the layer."
+)
 
 
 @check.on_deployment
@@ -66,7 +69,8 @@ def no_implementation(message: Message) -> Finding:
     return check.finding(
         f"the builder has no implementation for {message['node'].rstrip('.') or 'a node'}",
         locations=[message.location()],
-        fix="Tactics were skipped for lack of memory: raise the workspace limit, or lower the profile's max shapes."
+        fix="Tactics were skipped for lack of memory: raise the workspace limit, "
+        "or lower the profile's max shapes."
         if short
         else f"Raise the workspace limit, and try without reduced precision. {_NARROW_DOWN}",
     )
@@ -100,7 +104,8 @@ def in_log(message: Message) -> Finding:
         "the network is empty, as it is when a failed parse goes unnoticed"
         if empty
         else "the engine could not be built",
-        fix="Check the result of `parser.parse`, and print `parser.get_error(i)`. `trtdoctor check` on the model names the node.",
+        fix="Check the result of `parser.parse`, and print `parser.get_error(i)`. "
+        "`trtdoctor check` on the model names the node.",
         locations=[message.location()],
         caused_by=["*"],
     )
@@ -117,7 +122,8 @@ def out_of_memory(message: Message) -> Finding:
         "TensorRT ran out of GPU memory or of workspace",
         locations=[message.location()],
         caused_by=["negative-volume", check.id],
-        fix="Lower the profile's max shapes, or free the GPU. If the workspace limit is small, raise it.",
+        fix="Lower the profile's max shapes, or free the GPU. "
+        "If the workspace limit is small, raise it.",
     )
 
 
@@ -126,5 +132,6 @@ def no_calibration(message: Message) -> Finding:
     return check.finding(
         "an INT8 build got no scales",
         locations=[message.location()],
-        fix="Give a calibrator that returns at least one batch, or use a model quantised with Q/DQ nodes.",
+        fix="Give a calibrator that returns at least one batch, "
+        "or use a model quantised with Q/DQ nodes.",
     )

@@ -40,5 +40,6 @@ def unknown_tensor(message: Message) -> Finding:
     return check.finding(
         f'the engine has no tensor "{message["name"]}"',
         locations=[message.location()],
-        fix="Use the engine's own names, which `trtdoctor check` on the model lists, or build the engine from the right model.",
+        fix="Use the engine's own names, which `trtdoctor check` on the model lists, "
+        "or build the engine from the right model.",
     )

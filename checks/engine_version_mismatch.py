@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 check = Check("engine-version-mismatch", __doc__)
 
-_FIX = "Build the plan again with the TensorRT that will load it. `trtdoctor env` lists the copies on a machine."
+_FIX = (
+    "Build the plan again with the TensorRT that will load it. "
+    "`trtdoctor env` lists the copies on a machine."
+)
 _RELEASE_OF_TAG = {"205": "8.2", "213": "8.4", "232": "8.5", "236": "8.6"}
 
 
@@ -45,7 +48,8 @@ def in_header(engine: Engine) -> Iterator[Finding]:
     )
     stand_in = not target and wanted.rtx and not built.rtx
     yield check.finding(
-        f"the plan was built by {built}, and {'the target is' if target else 'this machine has'} {wanted}",
+        f"the plan was built by {built}, "
+        f"and {'the target is' if target else 'this machine has'} {wanted}",
         fix=f"{_FIX} If it is deployed elsewhere, name that release with --target."
         if stand_in
         else _FIX,

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 check = Check("fp16-overflow", __doc__, severity="warning")
 
-_KEEP_FP32 = "keep the layer in FP32 (trtexec --precisionConstraints=obey --layerPrecisions=NAME:fp32, or casts in a strongly typed model)"
+_KEEP_FP32 = (
+    "keep the layer in FP32 (trtexec --precisionConstraints=obey "
+    "--layerPrecisions=NAME:fp32, or casts in a strongly typed model)"
+)
 
 
 def _wrong_in_engine(engine: Engine) -> set[str] | None:

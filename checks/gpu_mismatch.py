@@ -31,7 +31,8 @@ def on_loading(engine: Engine) -> Iterator[Finding]:
 
 
 @check.on_message(
-    r"generated on an incompatible device, expecting compute (?P<gpu>\d+\.\d+) ?got compute (?P<plan>\d+\.\d+)",
+    r"generated on an incompatible device, "
+    r"expecting compute (?P<gpu>\d+\.\d+) ?got compute (?P<plan>\d+\.\d+)",
     r"generated on an incompatible device",
 )
 def other_capability(message: Message) -> Finding:

@@ -25,7 +25,10 @@ check = Check("implicit-batch-api", __doc__)
 _RUN = (
     "Put the batch into the input's shape, and run with execute_v2 (executeV2) or its async form."
 )
-_LIMIT = "Read the largest batch from the profile's max shape. To raise it, export with a dynamic batch and build with a profile."
+_LIMIT = (
+    "Read the largest batch from the profile's max shape. To raise it, "
+    "export with a dynamic batch and build with a profile."
+)
 _NETWORK = "Create the network with the EXPLICIT_BATCH flag."
 _IN_CODE = {
     "run": ("{} passes a batch size, which an explicit-batch engine does not take", _RUN),
@@ -57,7 +60,8 @@ def in_code(program: Program) -> Iterator[Finding]:
             proof=[]
             if certain
             else [
-                "this is a fault if the engine was built from ONNX; name the model or engine to be sure"
+                "this is a fault if the engine was built from ONNX; "
+                "name the model or engine to be sure"
             ],
         )
 
@@ -70,17 +74,20 @@ def in_code(program: Program) -> Iterator[Finding]:
 )
 def batch_argument(message: Message) -> Finding:
     return check.finding(
-        f"a batch size{message['batch'] and ' of ' + message['batch']} was passed to a run call, which an explicit-batch engine does not take",
+        f"a batch size{message['batch'] and ' of ' + message['batch']} was passed to a run "
+        "call, which an explicit-batch engine does not take",
         fix=f"{_RUN} In trtexec, use --shapes for --batch.",
         locations=[message.location()],
     )
 
 
 @check.on_message(
-    r"The (?P<name>enqueue|execute|getMaxBatchSize)\(\) (?:method has been deprecated when used|function should not be used) with (?:an )?engines? built from a network created with"
+    r"The (?P<name>enqueue|execute|getMaxBatchSize)\(\) (?:method has been deprecated when "
+    r"used|function should not be used) with (?:an )?engines? built from a network created with"
 )
 @check.on_message(
-    r"Explicit batch network detected and batch size specified, use (?P<name>enqueue|execute) without"
+    r"Explicit batch network detected and batch size specified, "
+    r"use (?P<name>enqueue|execute) without"
 )
 def deprecated_call(message: Message) -> Finding:
     is_limit = message["name"] == "getMaxBatchSize"

@@ -50,9 +50,11 @@ def in_header(engine: Engine) -> Iterator[Finding]:
         )
     elif header.offset:
         yield check.finding(
-            f"the plan follows {header.offset:,} bytes of Ultralytics metadata, which other loaders must skip",
+            f"the plan follows {header.offset:,} bytes of Ultralytics metadata, "
+            "which other loaders must skip",
             severity="info",
-            fix="Read a 4-byte little-endian length, skip that many bytes, and deserialize the rest.",
+            fix="Read a 4-byte little-endian length, skip that many bytes, "
+            "and deserialize the rest.",
             locations=place,
         )
 
@@ -74,7 +76,8 @@ def in_use(engine: Engine) -> Iterator[Finding]:
             f"the engine fails at {run.label} under profile {run.profile}",
             proof=[run.error or ""],
             locations=place,
-            fix="Suspect its plugins first, and run it under compute-sanitizer. With none, report it to NVIDIA with this report.",
+            fix="Suspect its plugins first, and run it under compute-sanitizer. With none, "
+            "report it to NVIDIA with this report.",
             caused_by=["static-output-batch", "invalid-profile"],
         )
 
@@ -102,8 +105,10 @@ def truncated(message: Message) -> Finding:
 )
 def wrong_magic(message: Message) -> Finding:
     return check.finding(
-        "the file does not start as this TensorRT's plans do: it is from a distant release, wrapped, or no plan",
-        fix="Run `trtdoctor check` on the file, which reads its header. A plan must be built by the release that loads it.",
+        "the file does not start as this TensorRT's plans do: it is from a distant release, "
+        "wrapped, or no plan",
+        fix="Run `trtdoctor check` on the file, which reads its header. "
+        "A plan must be built by the release that loads it.",
         locations=[message.location()],
         caused_by=["engine-version-mismatch"],
     )
@@ -116,7 +121,8 @@ def host_code(message: Message) -> Finding:
     return check.finding(
         "the plan carries host code, which is refused by default",
         locations=[message.location()],
-        fix="If you trust the plan, set `runtime.engine_host_code_allowed = True`, or give trtdoctor --allow-host-code.",
+        fix="If you trust the plan, set `runtime.engine_host_code_allowed = True`, "
+        "or give trtdoctor --allow-host-code.",
     )
 
 
@@ -141,7 +147,8 @@ def missing_file(message: Message) -> Finding:
     r"Failed to deserialize (?:the )?(?:cuda )?engine",
     r"Deserialize engine failed from file",
     r"unable to create TensorRT engine",
-    r"'NoneType' object has no attribute '(?:create_execution_context|num_bindings|num_io_tensors)'",
+    r"'NoneType' object has no attribute "
+    r"'(?:create_execution_context|num_bindings|num_io_tensors)'",
     fallback=True,
 )
 def did_not_load(message: Message) -> Finding:

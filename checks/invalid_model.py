@@ -38,8 +38,10 @@ def in_model(model: Model) -> Iterator[Finding]:
 )
 def missing_weights(message: Message) -> Finding:
     return check.finding(
-        f"the parser cannot find the model's external weights{message['name'] and ', such as ' + message['name']}",
-        fix="Keep the data files beside the model, and use `parser.parse_from_file(path)`: `parse(bytes)` does not know the folder.",
+        "the parser cannot find the model's external "
+        f"weights{message['name'] and ', such as ' + message['name']}",
+        fix="Keep the data files beside the model, and use `parser.parse_from_file(path)`: "
+        "`parse(bytes)` does not know the folder.",
         locations=[message.location()],
         caused_by=[check.id],
     )
@@ -58,7 +60,8 @@ def unreadable(message: Message) -> Finding:
     return check.finding(
         "the ONNX file could not be read",
         locations=[message.location()],
-        fix="Check the path, and that the file is whole and no Git LFS pointer. `trtdoctor check` on the file says which.",
+        fix="Check the path, and that the file is whole and no Git LFS pointer. "
+        "`trtdoctor check` on the file says which.",
     )
 
 

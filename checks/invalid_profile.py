@@ -114,16 +114,19 @@ def out_of_order(message: Message) -> Finding:
 
 
 @check.on_message(
-    r"condition: std::all_of\(dims\.d, dims\.d \+ dims\.nbDims, \[\]\(int(?:32_t|64_t)? x\) (?:noexcept )?\{ return x >= 0",
+    r"condition: std::all_of\(dims\.d, dims\.d \+ dims\.nbDims, "
+    r"\[\]\(int(?:32_t|64_t)? x\) (?:noexcept )?\{ return x >= 0",
 )
 def negative_size(message: Message) -> Finding:
     return _in_log(message, "a shape of the profile holds a negative size", _FIXES["size"])
 
 
 @check.on_message(
-    r"(?P<name>[^\s(]+): for dimension number (?P<axis>[1-9]\d*) in profile \d+ does not match network definition",
+    r"(?P<name>[^\s(]+): "
+    r"for dimension number (?P<axis>[1-9]\d*) in profile \d+ does not match network definition",
     r"(?P<name>[^\s(]+): number of dimensions is \d+ but profile \d+ has \d+",
-    r"Dimension mismatch for tensor (?P<name>\S+) and profile \d+\. At dimension axis (?P<axis>[1-9]\d*)",
+    r"Dimension mismatch for tensor (?P<name>\S+) and profile \d+\. "
+    r"At dimension axis (?P<axis>[1-9]\d*)",
 )
 def against_the_network(message: Message) -> Finding:
     axis = f"fixed axis {message['axis']}" if message["axis"] else "shape"

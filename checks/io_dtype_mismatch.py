@@ -66,7 +66,8 @@ def in_code(program: Program) -> Iterator[Finding]:
             )
             roomy = fact.by_size and int(_bits(fact.dtype)) > int(_bits(wanted[0]))
             yield check.finding(
-                f'"{tensor.name}" is {wanted[0]} in the engine, but its buffer is {"sized for " * fact.by_size}{fact.dtype}',
+                f'"{tensor.name}" is {wanted[0]} in the engine, '
+                f"but its buffer is {'sized for ' * fact.by_size}{fact.dtype}",
                 fix="Take the type from the engine, and convert the data to it.",
                 severity="warning" if roomy else "error",
                 confidence="inferred",
@@ -82,16 +83,21 @@ def in_code(program: Program) -> Iterator[Finding]:
 
 
 @check.on_message(
-    r"unexpected datatype TYPE_(?P<engine>\w+) for inference (?:in|out)put '(?P<name>[^']+)', expecting TYPE_(?P<given>\w+)",
-    r"inference input '(?P<name>[^']+)' data-type is '(?P<given>\w+)', but model '[^']*' expects '(?P<engine>\w+)'",
-    r"configuration expects datatype TYPE_(?P<given>\w+) for (?:in|out)put '(?P<name>[^']+)', model provides TYPE_(?P<engine>\w+)",
-    r"Input tensor: (?P<name>\S+) \| Received unexpected dtype: (?P<given>\w+)\.(?: Note: Expected type: (?P<engine>\w+))?",
+    r"unexpected datatype TYPE_(?P<engine>\w+) for inference (?:in|out)put '(?P<name>[^']+)', "
+    r"expecting TYPE_(?P<given>\w+)",
+    r"inference input '(?P<name>[^']+)' data-type is '(?P<given>\w+)', "
+    r"but model '[^']*' expects '(?P<engine>\w+)'",
+    r"configuration expects datatype TYPE_(?P<given>\w+) for (?:in|out)put '(?P<name>[^']+)', "
+    r"model provides TYPE_(?P<engine>\w+)",
+    r"Input tensor: (?P<name>\S+) \| Received unexpected dtype: (?P<given>\w+)\.(?: Note: "
+    r"Expected type: (?P<engine>\w+))?",
 )
 def in_log(message: Message) -> Finding:
     engine = message["engine"].lower()
     note = " INT64 inputs stay INT64 from TensorRT 10 on." if engine == "int64" else ""
     return check.finding(
-        f'"{message["name"]}" is {engine or "another type"} in the engine, but is given as {message["given"].lower()}',
+        f'"{message["name"]}" is {engine or "another type"} in the engine, '
+        f"but is given as {message['given'].lower()}",
         fix=f"Use the engine's type in the configuration and for the data.{note}",
         locations=[message.location()],
     )

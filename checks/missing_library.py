@@ -27,7 +27,10 @@ _OF_NVIDIA = re.compile(
 def _fix(name: str) -> str:
     if name.startswith("libcuda.so"):
         return "Install the NVIDIA driver. In a container, pass --gpus."
-    return "Install it, and add its folder to LD_LIBRARY_PATH (PATH on Windows). `trtdoctor env` lists the copies that exist."
+    return (
+        "Install it, and add its folder to LD_LIBRARY_PATH (PATH on Windows). "
+        "`trtdoctor env` lists the copies that exist."
+    )
 
 
 @check.on_machine
@@ -87,5 +90,6 @@ def missing_module(message: Message) -> Finding:
     return check.finding(
         f"the Python module {message['name']} is not installed",
         locations=[message.location()],
-        fix="Run `pip install tensorrt` with the Python that runs the program. On a Jetson, let the environment see the system's packages.",
+        fix="Run `pip install tensorrt` with the Python that runs the program. On a Jetson, "
+        "let the environment see the system's packages.",
     )

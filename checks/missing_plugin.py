@@ -3,8 +3,8 @@
 An operator that the parser does not know is looked up as a plugin. A plan names the plugins that
 it uses, and they must be registered in each process that loads it.
 
-For a plugin that TensorRT ships (most end in `_TRT`), call `trt.init_libnvinfer_plugins(logger, "")`
-before parsing or loading. For your own, load its TensorRT library, not its onnxruntime one:
+For a plugin that TensorRT ships (most end in `_TRT`), call `trt.init_libnvinfer_plugins(logger,
+"")` before parsing or loading. For your own, load its TensorRT library, not its onnxruntime one:
 `--plugins LIB` here, `--staticPlugins` in trtexec, `ctypes.CDLL` in Python. If the name is a
 standard ONNX operator, no plugin exists, and this release of TensorRT does not support it.
 """
@@ -24,8 +24,14 @@ if TYPE_CHECKING:
 
 check = Check("missing-plugin", __doc__)
 
-_BUNDLED = 'Call `trt.init_libnvinfer_plugins(logger, "")`, or `initLibNvInferPlugins`, before parsing or loading.'
-_OWN = "Load the library that implements it for TensorRT first (--plugins LIB, or trtexec's --staticPlugins)."
+_BUNDLED = (
+    'Call `trt.init_libnvinfer_plugins(logger, "")`, or `initLibNvInferPlugins`, '
+    "before parsing or loading."
+)
+_OWN = (
+    "Load the library that implements it for TensorRT first (--plugins LIB, "
+    "or trtexec's --staticPlugins)."
+)
 
 
 @check.on_deployment
@@ -57,7 +63,10 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
 def in_log(message: Message) -> Finding:
     earlier = message.log.search(r"registered for op: (\w+)\. Attempting")
     name = message["name"] or (earlier[1] if earlier else "")
-    standard = " If it is a standard ONNX operator, this release lacks it: export at a lower opset, or upgrade TensorRT."
+    standard = (
+        " If it is a standard ONNX operator, this release lacks it: "
+        "export at a lower opset, or upgrade TensorRT."
+    )
     return check.finding(
         f'the plugin "{name}" is not registered' if name else "a plugin is not registered",
         fix=_BUNDLED

@@ -63,7 +63,8 @@ def in_code(program: Program) -> Iterator[Finding]:
             check,
             program,
             message,
-            fix="Add a profile that covers every dynamic input to the config that the build is given.",
+            fix="Add a profile that covers every dynamic input to the config that the "
+            "build is given.",
             locations=[
                 program.location(fact.line),
                 *(program.location(at, text, "symptom") for at, text in notes.items() if at),
@@ -81,14 +82,16 @@ def in_command(log: Log) -> Iterator[Finding]:
 
 
 @check.on_message(
-    r"Dynamic dimensions required for input: (?P<name>\S+), but no shapes were provided\. Automatically overriding shape to: (?P<shape>\S+)",
+    r"Dynamic dimensions required for input: (?P<name>\S+), but no shapes were provided\. "
+    r"Automatically overriding shape to: (?P<shape>\S+)",
     r"Dynamic dimensions required for input: (?P<name>\S+), but no shapes were provided",
     r"No shapes provided; Will use shape: (?P<shape>\[[^\]]*\]) for min/opt/max in profile",
 )
 def replaced_by_ones(message: Message) -> Finding:
     name = f'"{message["name"]}"' if message["name"] else "a dynamic input"
     return check.finding(
-        f"{name} was given no shapes, so the engine takes only {message['shape'] or 'size 1 on its dynamic axes'}",
+        f"{name} was given no shapes, "
+        f"so the engine takes only {message['shape'] or 'size 1 on its dynamic axes'}",
         fix=_FLAGS,
         locations=[message.location()],
         severity="warning",
@@ -97,7 +100,8 @@ def replaced_by_ones(message: Message) -> Finding:
 
 @check.on_message(
     r"Network has dynamic or shape inputs, but no optimization profile has been defined",
-    r"(?:Dynamic-shaped |dynamic )?input (?:tensor )?(?P<name>[^\s(]+) is missing dimensions in profile",
+    r"(?:Dynamic-shaped |dynamic )?input (?:tensor )?(?P<name>[^\s(]+) is missing "
+    r"dimensions in profile",
     r"(?P<name>[^\s(]+): dynamic input is missing dimensions in profile",
     r"Optimization profile \d+ is missing values for shape input(?: tensor)?:? (?P<name>[^\s)]+)?",
 )
@@ -107,7 +111,8 @@ def in_log(message: Message) -> Finding:
         f'the profile has no shapes for "{name}"'
         if name
         else "the network has a dynamic input, and the build was given no profile",
-        fix="Add a profile that covers every dynamic input, under its exact name, to the config that the build is given.",
+        fix="Add a profile that covers every dynamic input, under its exact name, "
+        "to the config that the build is given.",
         fix_code=Calls.for_release(None, message.log.release).add_profile(),
         locations=[message.location()],
     )

@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 check = Check("negative-volume", __doc__)
 
-_FIX = "Set the input shapes on the context, and size every buffer from the context's shapes, not the engine's."
+_FIX = (
+    "Set the input shapes on the context, and size every buffer from the context's shapes, "
+    "not the engine's."
+)
 _MOST_LINES = 6
 
 
@@ -57,7 +60,8 @@ def what_callers_must_do(deployment: Deployment) -> Iterator[Finding]:
             Calls.for_release(interface, deployment.target),
         )
         yield check.finding(
-            f"callers must size buffers from the context, as the engine's shapes hold -1 ({sizes[0]})",
+            "callers must size buffers from the context, "
+            f"as the engine's shapes hold -1 ({sizes[0]})",
             fix=_FIX,
             fix_code=f"{calls.set_shapes()}\n{calls.read_shape(interface.outputs[0])}",
             proof=sizes[1:],
@@ -71,7 +75,8 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
     for run in engine.failures("unresolved")[:1]:
         yield check.finding(
             "an output's shape still holds -1 after every input was set and the engine ran",
-            fix="A plugin on the way to that output does not report its shape. Correct its getOutputDimensions.",
+            fix="A plugin on the way to that output does not report its shape. "
+            "Correct its getOutputDimensions.",
             locations=[Location("cause", engine.file)],
             proof=[f"{run.label}: {run.error}"],
         )
@@ -117,7 +122,8 @@ def in_code(program: Program) -> Iterator[Finding]:
                     if at != line
                 ),
             ],
-            fix_code=f"{calls.set_shapes()}\n{calls.read_shape(tensors[0] if len(tensors) == 1 else None)}",
+            fix_code=f"{calls.set_shapes()}\n"
+            f"{calls.read_shape(tensors[0] if len(tensors) == 1 else None)}",
         )
 
 
@@ -163,7 +169,8 @@ def wrapped_size(message: Message) -> Finding | None:
 
 
 @check.on_message(
-    r"could not broadcast input array from shape \((?P<given>\d+),?\) into shape \((?P<room>\d+),?\)"
+    r"could not broadcast input array from shape \((?P<given>\d+),?\) into shape "
+    r"\((?P<room>\d+),?\)"
 )
 def room_for_one(message: Message) -> Finding | None:
     given, room = int(message["given"]), int(message["room"])

@@ -22,7 +22,8 @@ def on_this_machine(machine: Machine) -> Iterator[Finding]:
     packages = dict(machine.environment.packages)
     if {"onnxruntime", "onnxruntime-gpu"} <= packages.keys():
         yield check.finding(
-            f"onnxruntime {packages['onnxruntime']} and onnxruntime-gpu {packages['onnxruntime-gpu']} overwrite each other",
+            f"onnxruntime {packages['onnxruntime']} and onnxruntime-gpu "
+            f"{packages['onnxruntime-gpu']} overwrite each other",
             fix="Run `pip uninstall onnxruntime onnxruntime-gpu`, then install only one of them.",
             locations=[Location("cause", note="the installed packages")],
         )

@@ -55,7 +55,8 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
     ]
     if not compared:
         raise Skip(
-            "no output could be compared: the runs failed, or the outputs are random or lie behind a plugin"
+            "no output could be compared: the runs failed, "
+            "or the outputs are random or lie behind a plugin"
         )
     for name in dict.fromkeys(output.name for _, output in compared):
         mine = [(run, output) for run, output in compared if output.name == name]
@@ -73,9 +74,11 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
             yield check.finding(
                 f'output "{name}" differs from onnxruntime '
                 + ("in every row" if everywhere else f"in {rows} at {run.label}"),
-                fix="Check that the engine was built from this very model, then build it again in FP32 to rule out precision."
+                fix="Check that the engine was built from this very model, "
+                "then build it again in FP32 to rule out precision."
                 if everywhere
-                else "Look for a plugin or a layer that is right only for some rows or shapes; `polygraphy debug reduce` narrows it down.",
+                else "Look for a plugin or a layer that is right only for some rows or shapes; "
+                "`polygraphy debug reduce` narrows it down.",
                 proof=[
                     *(_evidence(*each) for each in wrong[:4]),
                     f"tolerance {tolerance.name}: atol {tolerance.atol:g}, rtol {tolerance.rtol:g}",
@@ -85,7 +88,8 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
             )
         elif ties := [(run, output) for run, output in mine if output.unstable]:
             yield check.finding(
-                f'output "{name}" differs from onnxruntime, but no more than near ties on this data explain',
+                f'output "{name}" differs from onnxruntime, '
+                "but no more than near ties on this data explain",
                 fix="Give real data with --inputs, or compare the scores before they are ranked.",
                 proof=[_evidence(*ties[0])],
                 locations=place,
@@ -103,5 +107,6 @@ def in_log(message: Message) -> Finding:
         "Polygraphy found the outputs to differ",
         locations=[message.location()],
         caused_by=["fp16-overflow"],
-        fix="Its default tolerance of 1e-5 fails correct engines too. `trtdoctor check` compares with one that fits the precision.",
+        fix="Its default tolerance of 1e-5 fails correct engines too. "
+        "`trtdoctor check` compares with one that fits the precision.",
     )

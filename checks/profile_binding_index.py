@@ -46,7 +46,8 @@ def what_callers_must_do(deployment: Deployment) -> Iterator[Finding]:
     interface, target = deployment.interface, deployment.target
     if interface.dynamic_inputs and interface.profiles and not (target and target.api >= (10, 0)):
         yield check.finding(
-            f"under TensorRT 7 and 8, each profile has its own binding slots ({'; '.join(_slots(interface)[:3])})",
+            "under TensorRT 7 and 8, "
+            f"each profile has its own binding slots ({'; '.join(_slots(interface)[:3])})",
             fix=_FIX,
             fix_code=Calls.for_release(interface, target).offset_bindings("profile"),
             severity="info",
@@ -99,7 +100,8 @@ def in_code(program: Program) -> Iterator[Finding]:
         yield if_dynamic(
             check,
             program,
-            f"{index if first.kind == 'index' else 'a pointer array filled for profile 0'} is used under {under}",
+            f"{index if first.kind == 'index' else 'a pointer array filled for profile 0'} is "
+            f"used under {under}",
             fix=_FIX,
             locations=places,
             proof=_slots(program.interface, (first.profile or 1) + 1) if program.interface else [],
@@ -109,7 +111,8 @@ def in_code(program: Program) -> Iterator[Finding]:
 
 
 @check.on_message(
-    r"bindingIndex (?P<index>\d+) is not in profile (?P<profile>\d+)\. Using bindingIndex = (?P<right>\d+)",
+    r"bindingIndex (?P<index>\d+) is not in profile (?P<profile>\d+)\. "
+    r"Using bindingIndex = (?P<right>\d+)",
     r"bindingIndex (?P<index>\d+) is not in profile (?P<profile>\d+)\. Using",
     r"mEngine\.bindingIndexBelongsToProfile",
 )
@@ -121,7 +124,8 @@ def in_log(message: Message) -> Finding:
         if profile and right > index and (count := (right - index) // profile):
             first = profile * count
             proof = [
-                f"the engine has {count} tensors, so profile {profile} owns slots {first} to {first + count - 1}"
+                f"the engine has {count} tensors, "
+                f"so profile {profile} owns slots {first} to {first + count - 1}"
             ]
     # TensorRT 8.5's own named API asks for a profile's range in this way.
     only_asks = "getProfileDimensions" in message.text and not message.is_error

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 check = Check("profile-not-selected", __doc__)
 
-_FIX = "Build the engine with one profile for each live context, and select a different one on each before setting shapes."
+_FIX = (
+    "Build the engine with one profile for each live context, "
+    "and select a different one on each before setting shapes."
+)
 
 
 @check.on_program

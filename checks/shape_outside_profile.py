@@ -64,15 +64,21 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
 
 
 @check.on_message(
-    r"dimension (?P<given>\[[\d, ]+\]) for .*? exceed min ?(?:~|\.\.) ?max range at index (?P<axis>\d+), maximum dimension in profile is (?P<high>\d+), minimum dimension in profile is (?P<low>\d+)",
-    r"dimension (?P<given>\[[\d, ]+\]) for tensor (?P<name>\S+) does not satisfy any optimization profiles?\.(?: Valid range for profile \d+: (?P<low>\[[\d, ]+\])\.\.(?P<high>\[[\d, ]+\]))?",
-    r"model expected the shape of dimension (?P<axis>\d+) to be between (?P<low>\d+) and (?P<high>\d+) but received (?P<given>\d+)",
+    r"dimension (?P<given>\[[\d, ]+\]) for .*? exceed min ?(?:~|\.\.) ?max range at index "
+    r"(?P<axis>\d+), maximum dimension in profile is (?P<high>\d+), "
+    r"minimum dimension in profile is (?P<low>\d+)",
+    r"dimension (?P<given>\[[\d, ]+\]) for tensor (?P<name>\S+) does not satisfy any "
+    r"optimization profiles?\.(?: Valid range for profile \d+: (?P<low>\[[\d, "
+    r"]+\])\.\.(?P<high>\[[\d, ]+\]))?",
+    r"model expected the shape of dimension (?P<axis>\d+) to be between (?P<low>\d+) and "
+    r"(?P<high>\d+) but received (?P<given>\d+)",
     r"does not satisfy any optimization profile",
     r"exceed min ?(?:~|\.\.) ?max range",
     r"condition: profileM(?:in|ax)Dims\.d\[i\]",
     r"condition: satisfyProfile",
     r"inference request batch-size must be <= \d+",
-    r"Failed to set input shape for \S+ to|failed to find any Optimization Profile among",
+    r"Failed to set input shape for \S+ to",
+    r"failed to find any Optimization Profile among",
 )
 def in_log(message: Message) -> Finding:
     where = f' of "{message["name"]}"' if message["name"] else ""
@@ -88,7 +94,8 @@ def in_log(message: Message) -> Finding:
 
 
 @check.on_message(
-    r"Set dimensions are (?P<given>\[[\d, ]+\])\. Expected dimensions are (?P<expected>\[[-\d, ]+\])",
+    r"Set dimensions are (?P<given>\[[\d, ]+\])\. "
+    r"Expected dimensions are (?P<expected>\[[-\d, ]+\])",
     r"condition: engineDims\.(?:nbDims|d\[i\]) == dim",
     r"trt failed to set (?:binding dimension|input shape) to (?P<given>\[[\d, ]+\])",
     fallback=True,

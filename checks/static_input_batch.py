@@ -22,13 +22,17 @@ if TYPE_CHECKING:
 
 check = Check("static-input-batch", __doc__)
 
-_REBUILD = "Export the model with a dynamic batch, and build it with --minShapes, --optShapes and --maxShapes that differ in the batch."
+_REBUILD = (
+    "Export the model with a dynamic batch, and build it with --minShapes, "
+    "--optShapes and --maxShapes that differ in the batch."
+)
 
 
 def _export_again(model: Model, name: str) -> str:
     how = {
         "torchscript": f'with `dynamic_axes={{"{name}": {{0: "batch"}}}}`',
-        "dynamo": 'with `dynamic_shapes` marking axis 0 as `Dim("batch")`, and an example of 2 rows or more',
+        "dynamo": 'with `dynamic_shapes` marking axis 0 as `Dim("batch")`, '
+        "and an example of 2 rows or more",
         "tensorflow": "with `None` as the first size of the input signature",
         "other": "with axis 0 dynamic",
     }[model.summary.exporter]
@@ -48,7 +52,8 @@ def in_model(model: Model) -> Iterator[Finding]:
     for fault in [each for each in model.batch_faults if each.kind == "static-input"][:1]:
         name = fault.tensor or ""
         yield check.finding(
-            f'input "{name}" has a fixed batch, so the model fails at batch {listed(fault.failing_batches)}',
+            f'input "{name}" has a fixed batch, '
+            f"so the model fails at batch {listed(fault.failing_batches)}",
             fix=_export_again(model, name),
             drawing=fault.culprit.drawing,
             proof=[error for _, error in fault.failures[:1]],
@@ -94,12 +99,17 @@ def in_command(log: Log) -> Iterator[Finding]:
 
 @check.on_message(
     r"Set dimensions are \[(?P<asked>\d+),[\d, ]*\]\. Expected dimensions are \[(?P<fixed>\d+),",
-    r"dimension number 0 in profile \d+ does not match network definition \(got min=\d+, opt=\d+, max=(?P<asked>\d+)\), expected min=opt=max=(?P<fixed>\d+)",
-    r"At dimension axis 0, profile has min=\d+, opt=\d+, max=(?P<asked>\d+) but tensor has (?P<fixed>\d+)",
-    r"configuration specified max-batch (?P<asked>\d+) but TensorRT engine only supports max-batch (?P<fixed>\d+)",
+    r"dimension number 0 in profile \d+ does not match network definition \(got min=\d+, "
+    r"opt=\d+, max=(?P<asked>\d+)\), expected min=opt=max=(?P<fixed>\d+)",
+    r"At dimension axis 0, profile has min=\d+, opt=\d+, "
+    r"max=(?P<asked>\d+) but tensor has (?P<fixed>\d+)",
+    r"configuration specified max-batch (?P<asked>\d+) but TensorRT engine only supports "
+    r"max-batch (?P<fixed>\d+)",
     r"Backend has maxBatchSize (?P<fixed>\d+) whereas (?P<asked>\d+) has been requested",
-    r"dimensions in profile index \d+\. Input dimensions are \[(?P<fixed>\d+),[-\d, ]*\] but profile dimensions are \[(?P<asked>\d+),",
-    r"unexpected configuration maximum batch size (?P<asked>\d+) for .*? model maximum is (?P<fixed>\d+)",
+    r"dimensions in profile index \d+\. Input dimensions are \[(?P<fixed>\d+),[-\d, "
+    r"]*\] but profile dimensions are \[(?P<asked>\d+),",
+    r"unexpected configuration maximum batch size (?P<asked>\d+) for .*? model maximum is "
+    r"(?P<fixed>\d+)",
 )
 def other_batch(message: Message) -> Finding | None:
     if message["asked"] == message["fixed"]:
@@ -117,5 +127,6 @@ def static_model(message: Message) -> Finding:
     return check.finding(
         "shape flags were given, but every axis of the model is fixed",
         locations=[message.location()],
-        fix="Drop the shape flags, or export the model with a dynamic batch. `trtdoctor fix --dynamic-batch` can also convert it.",
+        fix="Drop the shape flags, or export the model with a dynamic batch. "
+        "`trtdoctor fix --dynamic-batch` can also convert it.",
     )

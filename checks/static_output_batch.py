@@ -35,12 +35,14 @@ _FIND_THE_NODE = (
 # For each operator: what to write in PyTorch, in TensorFlow, and in the graph itself.
 _CURES = {
     "Reshape": (
-        "Take the batch from the tensor, as in `x.view(x.size(0), -1)`, never from a literal, `len(x)` or `int(...)`",
+        "Take the batch from the tensor, as in `x.view(x.size(0), -1)`, "
+        "never from a literal, `len(x)` or `int(...)`",
         "Take the batch from `tf.shape(x)[0]`, not from `x.shape[0]` or a literal",
         "Take the batch's entry of the target from a Shape node, or write 0 to copy it",
     ),
     "Resize": (
-        "Give `F.interpolate` a `scale_factor`, and simplify the model only after its batch is dynamic",
+        "Give `F.interpolate` a `scale_factor`, "
+        "and simplify the model only after its batch is dynamic",
         "Resize only the height and the width",
         "Give scales instead of sizes, or take the first size from a Shape node",
     ),
@@ -50,12 +52,14 @@ _CURES = {
         "Give the Squeeze its axes",
     ),
     "rows": (
-        "Work on all rows at once instead of indexing or looping over them, and use `x.size(0)` for `len(x)`",
+        "Work on all rows at once instead of indexing or looping over them, "
+        "and use `x.size(0)` for `len(x)`",
         "Work on all rows at once instead of indexing them, and use `tf.shape(x)[0]` for the batch",
         "Keep every row, or compute the bounds from a Shape node",
     ),
     "fill": (
-        "Size that tensor from the input, as in `t.expand(x.size(0), -1, -1)` or `x.new_zeros(x.size(0), n)`",
+        "Size that tensor from the input, as in `t.expand(x.size(0), -1, "
+        "-1)` or `x.new_zeros(x.size(0), n)`",
         "Size that tensor with `tf.shape(x)[0]`",
         "Expand that tensor to a batch that comes from a Shape node",
     ),
@@ -123,7 +127,10 @@ def _proof(model: Model, fault: BatchFault) -> Iterator[str]:
     for _, error in fault.failures[:1]:
         yield f"batch {fault.failing_batches[0]}: {error}"
     if fault.inferred:
-        yield f"onnxruntime cannot run {listed(node.op for node in model.survey.foreign)}, so what follows it is inferred"
+        yield (
+            f"onnxruntime cannot run {listed(node.op for node in model.survey.foreign)}, "
+            "so what follows it is inferred"
+        )
 
 
 @check.on_model
@@ -176,7 +183,8 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
     working = [run for run in runs if not run.error]
     if failed and working:
         yield check.finding(
-            f"the engine runs at batch {listed(r.batch for r in working)} but fails at batch {listed(r.batch for r in failed)}",
+            f"the engine runs at batch {listed(r.batch for r in working)} but fails at batch "
+            f"{listed(r.batch for r in failed)}",
             fix=_FIND_THE_NODE,
             locations=[Location("cause", engine.file)],
             proof=[f"{failed[0].label}: {failed[0].error}"],
@@ -263,13 +271,15 @@ def reshape_fails(message: Message) -> Finding:
 
 
 @check.on_message(
-    r"(?P<node>[^\s(]+): all concat input tensors must have the same dimensions except on the concatenation axis.*?(?:index|dimension|axis) 0\b",
+    r"(?P<node>[^\s(]+): all concat input tensors must have the same dimensions except on the "
+    r"concatenation axis.*?(?:index|dimension|axis) 0\b",
     r"(?P<node>[^\s(]+): axis 0 dimensions must be equal for concatenation",
     r"dimensions not compatible for concatenation",
 )
 def concatenation_fails(message: Message) -> Finding:
     return check.finding(
-        f"{message['node'] or 'a Concat'} joins the batch with a tensor that has a fixed number of rows",
+        f"{message['node'] or 'a Concat'} joins the batch with a tensor that has a fixed "
+        "number of rows",
         fix=_FIND_THE_NODE,
         locations=[message.location()],
         confidence="inferred",
@@ -278,7 +288,8 @@ def concatenation_fails(message: Message) -> Finding:
 
 
 @check.on_message(
-    r"tensor '(?P<name>[^']+)': for the model to support batching the shape should have at least 1 dimension and the first dimension must be -1",
+    r"tensor '(?P<name>[^']+)': for the model to support batching the shape should have at "
+    r"least 1 dimension and the first dimension must be -1",
     r"model output cannot have empty reshape for non-batching model",
 )
 def server_cannot_batch(message: Message) -> Finding:

@@ -28,7 +28,8 @@ def in_log(log: Log) -> Iterator[Finding]:
         count = f"{len(messages)} errors" if len(messages) > 1 else "an error"
         yield check.finding(
             f"TensorRT logged {count} that no check explains",
-            fix="Start from the first one. Run `trtdoctor check` on the model, the plan and the source code as well.",
+            fix="Start from the first one. Run `trtdoctor check` on the model, "
+            "the plan and the source code as well.",
             locations=[
                 message.location("symptom" if index else "cause")
                 for index, message in enumerate(messages[:_MOST_LISTED])
@@ -49,7 +50,8 @@ def bad_pointer(message: Message) -> Finding:
         "a CUDA call failed, as it does on a null, stray or too small buffer",
         confidence="inferred",
         caused_by=["*"],
-        fix="Run `trtdoctor check` on the model and the source code together, which checks buffer sizes and binding slots.",
+        fix="Run `trtdoctor check` on the model and the source code together, "
+        "which checks buffer sizes and binding slots.",
         locations=[message.location()],
     )
 

@@ -26,7 +26,10 @@ if TYPE_CHECKING:
 
 check = Check("unset-input-shapes", __doc__)
 
-_FIX = "Set the shape of every dynamic input on this context first. Only then read output shapes or run."
+_FIX = (
+    "Set the shape of every dynamic input on this context first. "
+    "Only then read output shapes or run."
+)
 # For each kind of fact: the message, and what happens at its other line.
 _IN_CODE = {
     "never": ("the context runs, but no input shape was set on it", ""),
@@ -63,7 +66,8 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
     for run in engine.failures("unset")[:1]:
         yield check.finding(
             "the engine still lacks shapes after every input was given one",
-            fix="An input holds a shape as its values. Give them with --inputs, and set its address before the run.",
+            fix="An input holds a shape as its values. Give them with --inputs, "
+            "and set its address before the run.",
             locations=[Location("cause", engine.file)],
             proof=[f"{run.label}: {run.error}"],
         )

@@ -57,6 +57,7 @@ def null_binding(message: Message) -> Finding:
     return check.finding(
         "the pointer array has a null entry for a tensor that the run needs",
         locations=[message.location()],
-        fix="Give every input and output a pointer. Under profile k of TensorRT 7 or 8, they go at k times the number of tensors.",
+        fix="Give every input and output a pointer. Under profile k of TensorRT 7 or 8, "
+        "they go at k times the number of tensors.",
         caused_by=["profile-binding-index", "negative-volume", "unset-input-shapes"],
     )

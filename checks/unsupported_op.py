@@ -64,7 +64,8 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
 
 @check.on_message(
     r"No importer registered for op: (?P<op>\w+)(?!\w*\. Attempting)\b",
-    r"In node -?\d+ with name: (?P<node>\S+) and operator: (?P<op>\w+) \((?!checkFallback|importFallback)\w+\): UNSUPPORTED_NODE",
+    r"In node -?\d+ with name: (?P<node>\S+) and operator: "
+    r"(?P<op>\w+) \((?!checkFallback|importFallback)\w+\): UNSUPPORTED_NODE",
     r"In node -?\d+ \((?:import|check)(?!Fallback)(?P<op>\w+)\): UNSUPPORTED_NODE",
     r"In function (?:import|check)(?!Fallback)(?P<op>\w+): ?\[8\]",
     r"(?P<node>[^\s(]+): IIfConditionalOutputLayer inputs must have the same shape",
@@ -90,7 +91,8 @@ def in_log(message: Message) -> Finding | None:
         f"the two branches of the If {what} give different shapes"
         if branches
         else f"the parser does not support this use of {what}",
-        fix="Such an If often comes from `squeeze` on a dynamic axis: use `reshape` or index the axis instead."
+        fix="Such an If often comes from `squeeze` on a dynamic axis: "
+        "use `reshape` or index the axis instead."
         if branches
         else _FIX,
         locations=[message.location()],

@@ -21,7 +21,7 @@ _HOME = re.compile(r"(?:(?<![\w.-])/(?:home|Users)/|\b[A-Za-z]:[\\/]+Users[\\/]+
 
 
 def visible(text: str) -> str:
-    """`text` on one line, with the characters that could steer a terminal or a parser spelled out."""
+    """`text` on one line, with whatever could steer a terminal or a parser spelled out."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -72,10 +72,10 @@ def place(location: Location) -> str:
     """A location in a line, less its excerpt."""
     if location.line:
         return " ".join(filter(None, [f"{location.file}:{location.line}", location.note]))
-    what = location.node or (f'"{location.tensor}"' if location.tensor else "")
-    if not what or what in (location.note or "") and not location.node:
-        return " ".join(filter(None, [location.file, location.note]))
-    return " ".join(filter(None, [what, location.note, location.file and f"({location.file})"]))
+    tensor = f'"{location.tensor}"' if location.tensor else ""
+    name = location.node or ("" if tensor in (location.note or "") else tensor)
+    what = " ".join(filter(None, [name, location.note]))
+    return f"{what} ({location.file})" if what and location.file else what or location.file or ""
 
 
 def shown_locations(finding: Finding) -> list[Location]:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 _BOX_WIDTH, _BOX_HEIGHT, _ROW, _MARGIN = 190, 38, 92, 8
 _CHARACTER = 6.7
-_NAME_LENGTH = 27
+_NAME_LENGTH = 25
 _PLOT_LEFT, _PLOT_TOP, _PLOT_HEIGHT = 52, 12, 150
 _DECADES = (-4, 2)
 _MOST_POINTS = 600
@@ -80,7 +80,10 @@ def graph(drawing: Drawing) -> Graph:
         x2 = end.x + (24 if start.x <= end.x else _BOX_WIDTH - 24)
         # An arrow that skips a row goes round the boxes in between.
         bow = -40 if y2 - y1 > _ROW and x1 == x2 else 0
-        path = f"M{x1:.0f} {y1} C{x1 + bow:.0f} {y1 + 52 if not bow else y1} {x2 + bow:.0f} {y2 - 16} {x2:.0f} {y2}"
+        path = (
+            f"M{x1:.0f} {y1} C{x1 + bow:.0f} {y1 + 52 if not bow else y1} {x2 + bow:.0f} "
+            f"{y2 - 16} {x2:.0f} {y2}"
+        )
         arrows.append(Arrow(path, x1 + 8, y1 + 15, () if source in labelled else labels))
         labelled.add(source)
     return Graph(

@@ -57,4 +57,7 @@ def render(result: Result) -> str:
     for element in (*root, root):
         _count(element)
     ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+    return (
+        '<?xml version="1.0" encoding="UTF-8"?>\n'
+        f"{ElementTree.tostring(root, encoding='unicode')}\n"
+    )

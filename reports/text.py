@@ -89,18 +89,24 @@ def _subjects(result: Result) -> Iterator[str]:
     if len(given) <= _MOST_SUBJECTS_IN_FULL:
         yield from (line for subject in given for line in _subject(subject))
         return
+    failing = {finding.subject for finding in result.findings if result.gates(finding)}
+    reasons: dict[str, list[str]] = {}
     for subject in given:
         if subject.stages:
-            failed = any(
-                result.gates(each) for each in result.findings if each.subject == subject.file
-            )
-            missing = [stage for stage in subject.stages if stage.needed and not stage.ran]
-            note = f" (no {missing[0].stage}: {missing[0].detail})" if missing else ""
-            yield f"{click.style('fail' if failed else 'pass', fg='red' if failed else 'green')}  {visible(subject.file + note)}"
+            word = "fail" if subject.file in failing else "pass"
+            yield f"{click.style(word, fg=_COLOURS[word])}  {visible(subject.file)}"
         elif subject.kind == "source" and not subject.hashes:
-            yield visible(
-                f"skip  {subject.file} ({subject.assumptions[0].removeprefix('skipped: ')})"
+            reasons.setdefault(subject.assumptions[0].removeprefix("skipped: "), []).append(
+                subject.file
             )
+        for stage in subject.stages:
+            if stage.needed and not stage.ran:
+                reasons.setdefault(f"{stage.stage}: {stage.detail}", []).append(subject.file)
+    for reason, files in reasons.items():
+        named = (
+            ", ".join(files) if len(files) <= _MOST_SUBJECTS_IN_FULL else plural(len(files), "file")
+        )
+        yield _labelled("skipped", visible(f"{reason} ({named})"))
 
 
 def _environment(environment: Environment) -> Iterator[str]:

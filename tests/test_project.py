@@ -29,7 +29,10 @@ def test_checks_and_reports_import_only_the_public_api():
 
 
 def test_help_and_a_log_import_nothing_heavy():
-    code = f"import sys, trtdoctor._cli; trtdoctor.check({str(EXAMPLES / 'service.log')!r}); print(*sys.modules)"
+    code = (
+        f"import sys, trtdoctor._cli; trtdoctor.check({str(EXAMPLES / 'service.log')!r}); "
+        "print(*sys.modules)"
+    )
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()

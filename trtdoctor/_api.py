@@ -29,7 +29,8 @@ def make_job(
     paths = paths or config.default_paths()
     if not paths:
         raise UsageError(
-            "nothing to check: name a model, an engine, source code or a log, or set paths in trtdoctor.toml"
+            "nothing to check: name a model, an engine, source code or a log, "
+            "or set paths in trtdoctor.toml"
         )
     inputs = sort_inputs(paths)
     for index, (model, plan) in enumerate(inputs.deployments):

@@ -53,7 +53,7 @@ class Examination:
         self._runs += [CheckRun(c.id, outcome, reason) for c in self.checks if kind in c._handlers]
 
     def show_messages(self, log: Log) -> None:
-        """Offers each message to the signatures that match it. The log keeps those that none took."""
+        """Offers each message to the signatures that match it."""
         start = len(self.findings)
         for entry in log._entries:
             for fallback in (False, True):

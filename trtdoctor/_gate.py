@@ -128,7 +128,7 @@ def _missing_stages(result: Result) -> list[str]:
 
 
 def conclude(result: Result, baseline: Result | None = None) -> Result:
-    """Derives the overall outcomes and the verdict. `result.checks` may list checks that never ran."""
+    """Derives the outcomes and the verdict. `result.checks` may list checks that never ran."""
     findings = result.findings
     if baseline is not None:
         known = {finding.fingerprint for finding in baseline.findings}

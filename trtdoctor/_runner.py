@@ -20,6 +20,7 @@ from ._registry import load_checks
 from ._release import Release
 from ._result import CheckRun, Finding, Interface, Result, Subject
 from ._settings import Settings
+from ._worker import Spares
 
 if TYPE_CHECKING:
     from .evidence import Engine
@@ -68,12 +69,12 @@ class Runner:
         self._subjects.append(subject)
         self._findings += findings
 
-    def _deployment(self, model: Path | None, plan: Path | None) -> None:
+    def _deployment(self, model: Path | None, plan: Path | None, spares: Spares) -> None:
         from .evidence._deployment import Deployment
 
         settings = self._job.settings_for(model or plan or Path())
         examination = self._examination(settings)
-        with Deployment(model, plan, settings, self._job.progress) as deployment:
+        with Deployment(model, plan, settings, self._job.progress, spares) as deployment:
             if not settings.select:
                 deployment._start_build()
             if deployment.model:
@@ -182,10 +183,11 @@ class Runner:
         machine_checks = self._examination(settings)
         surveying = threading.Thread(target=lambda: self._machine.environment, daemon=True)
         surveying.start()
-        for model, plan in job.inputs.deployments:
-            if len(job.inputs.deployments) > 1:
-                job.progress(f"checking {display_path(model or plan or Path())}")
-            self._deployment(model, plan)
+        with contextlib.closing(Spares()) as spares:
+            for model, plan in job.inputs.deployments:
+                if len(job.inputs.deployments) > 1:
+                    job.progress(f"checking {display_path(model or plan or Path())}")
+                self._deployment(model, plan, spares)
         if job.inputs.sources:
             self._sources(job.inputs.sources)
         for path in job.inputs.logs:

@@ -91,23 +91,42 @@ class _Child:
         return code
 
 
+class Spares:
+    """Idle children. Using one again saves its imports, which are most of a small model's time."""
+
+    def __init__(self) -> None:
+        self.idle: dict[str, _Child] = {}
+
+    def close(self) -> None:
+        while self.idle:
+            self.idle.popitem()[1].stop()
+
+
 class Worker:
     """Calls the methods of `service` ("module:Class"), made from `arguments`, in a child process.
 
     A child that dies is replaced at the next call.
     """
 
-    def __init__(self, name: str, service: str, *arguments: object, progress: Progress) -> None:
+    def __init__(
+        self,
+        name: str,
+        service: str,
+        *arguments: object,
+        progress: Progress,
+        spares: Spares | None = None,
+    ) -> None:
         self._name, self._service, self._arguments = name, service, arguments
-        self._progress = progress
+        self._progress, self._spares = progress, spares
         self._child: _Child | None = None
         self._waiting: collections.deque[list[tuple[bool, Any]]] = collections.deque()
 
     def start(self) -> _Child:
         """Starts the child, whose slow imports then overlap with the caller's work."""
         if self._child is None:
-            self._child = _Child(self._service)
-            self._child.requests.put(pickle.dumps(self._arguments))
+            spare = self._spares.idle.pop(self._service, None) if self._spares else None
+            self._child = spare or _Child(self._service)
+            self._child.requests.put(pickle.dumps((None, self._arguments)))
         return self._child
 
     def submit(
@@ -160,4 +179,6 @@ class Worker:
             self._child = None
 
     def close(self) -> None:
+        if self._spares and self._child and not self._waiting:
+            self._spares.idle[self._service], self._child = self._child, None
         self._abandon(Interrupted(f"{self._name} was stopped"))

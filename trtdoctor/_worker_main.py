@@ -43,11 +43,18 @@ def serve(service: str) -> None:
     factory = getattr(importlib.import_module(module), name)
     gc.freeze()
     gc.enable()
-    instance = factory(*pickle.load(incoming))
+    instance: Any = None
+    attribute: Any = None
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_forward, args=[incoming, requests], daemon=True).start()
     while True:
         method, arguments = requests.get()
+        if method is None:
+            # What the last instance held is freed before the next one needs the memory.
+            instance = attribute = None
+            gc.collect()
+            instance = factory(*arguments)
+            continue
         reply: tuple[bool, object]
         try:
             attribute = getattr(instance, method)

@@ -38,12 +38,14 @@ BAKED = {
     "a resize": (CUBE, "bad = Resize(x, , , t); y = Relu(bad)", {"t": [1, 8, 12]}),
     "inside a branch": (
         "(float[batch,4,6] x, bool flag) => (float[?,?] y)",
-        "y = If(flag) <then_branch = a () => (float[?,?] p) { p = Flatten(x) }, else_branch = b () => (float[?,?] bad) { bad = Reshape(x, t) }>",
+        "y = If(flag) <then_branch = a () => (float[?,?] p) { p = Flatten(x) }, "
+        "else_branch = b () => (float[?,?] bad) { bad = Reshape(x, t) }>",
         {"t": [1, 24]},
     ),
     "inside a loop": (
         CUBE,
-        "y = Loop(n, , x) <body = b (int64 i, bool c, float[?,?,?] s) => (bool d, float[?,?,?] bad) { d = Identity(c) bad = Reshape(s, t) }>",
+        "y = Loop(n, , x) <body = b (int64 i, bool c, float[?,?,?] s) => (bool d, "
+        "float[?,?,?] bad) { d = Identity(c) bad = Reshape(s, t) }>",
         {"n": 2, "t": [1, 4, 6]},
     ),
     "before a plugin": (ROWS, "bad = Reshape(x, t); y = custom.Decode(bad)", {"t": [1, -1]}),
@@ -63,7 +65,10 @@ def test_a_baked_batch_is_traced_to_its_node(case):
 
 
 def test_a_fault_in_a_function_is_found():
-    function = '<domain: "custom", opset_import: ["" : 17]> Head (a) => (b) { t = Constant<value_ints=[1,-1]>() b = Reshape(a, t) }'
+    function = (
+        '<domain: "custom", opset_import: ["" : '
+        "17]> Head (a) => (b) { t = Constant<value_ints=[1,-1]>() b = Reshape(a, t) }"
+    )
     finding = only_fault(check(save(ROWS, "y = custom.Head(x)", functions=function)))
     assert "in function Head" in finding.locations[0].note
 
@@ -82,8 +87,10 @@ def test_the_fix_speaks_pytorch_and_names_the_source_line():
 MIXING = {
     "softmax": "bad = Softmax<axis=0>(x); y = Relu(bad)",
     "the batch's maximum": "bad = ReduceMax(x); y = Div(x, bad)",
-    "a view for a permute": "p = Transpose<perm=[1,0,2]>(x); s = Shape(x); bad = Reshape(p, s); y = Relu(bad)",
-    "only the harmful one of two": "idle = Softmax<axis=0>(x); s = Shape(idle); r = Reshape(x, s); bad = CumSum(r, first); y = Relu(bad)",
+    "a view for a permute": "p = Transpose<perm=[1,0,2]>(x); s = Shape(x); bad = Reshape(p, s); "
+    "y = Relu(bad)",
+    "only the harmful one of two": "idle = Softmax<axis=0>(x); s = Shape(idle); r = Reshape(x, "
+    "s); bad = CumSum(r, first); y = Relu(bad)",
 }
 
 
@@ -243,7 +250,8 @@ ROW_WISE = [
     "{out}a = Softmax<axis=1>({x}); {out} = Add({x}, {out}a)",
     "{out}a = ReduceMean<axes=[1,2]>({x}); {out} = Add({x}, {out}a)",
     "{out}a = Reshape({x}, flat); {out}b = Softsign({out}a); {out} = Reshape({out}b, cube)",
-    "{out}a = Transpose<perm=[1,0,2]>({x}); {out}b = CumSum({out}a, first); {out} = Transpose<perm=[1,0,2]>({out}b)",
+    "{out}a = Transpose<perm=[1,0,2]>({x}); {out}b = CumSum({out}a, first); "
+    "{out} = Transpose<perm=[1,0,2]>({out}b)",
     "{out}a = Concat<axis=0>({x}, {x}); {out}b, {out} = Split({out}a)",
 ]
 PLANTED = {

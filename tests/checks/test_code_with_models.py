@@ -40,7 +40,10 @@ def run(engine, ids, mask):
     {more}
     context.execute_async_v3(0)
 """
-REST = 'context.set_input_shape("mask", mask.shape); context.set_tensor_address("mask", 1); context.set_tensor_address("y", 2)'
+REST = (
+    'context.set_input_shape("mask", mask.shape); context.set_tensor_address("mask", 1); '
+    'context.set_tensor_address("y", 2)'
+)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,10 @@ pytestmark = linux_only
 
 SOURCES = {
     "cudnn": "long cudnnGetVersion(void) {{ return {0} * 1000 + {1} * 100 + {2}; }}",
-    "cublas": "int cublasGetProperty(int part, int *value) {{ int parts[] = {{{0}, {1}, {2}}}; *value = parts[part]; return 0; }}",
-    "cuda": "int cuDriverGetVersion(int *v) {{ *v = 12000; return 0; }} int cuInit(int flags) {{ return {1}; }}",
+    "cublas": "int cublasGetProperty(int part, int *value) {{ int parts[] = {{{0}, {1}, {2}}}; "
+    "*value = parts[part]; return 0; }}",
+    "cuda": "int cuDriverGetVersion(int *v) {{ *v = 12000; return 0; "
+    "}} int cuInit(int flags) {{ return {1}; }}",
 }
 
 

@@ -9,7 +9,10 @@ import tiny_models
 import trtdoctor
 from commands import check
 
-MARKUP = '<img src=x onerror="window.hit=1"></svg><script>window.hit=1</script>]]>&[a](b)```\x1b[2J\x00\n::error::@all'
+MARKUP = (
+    "<img src=x "
+    'onerror="window.hit=1"></svg><script>window.hit=1</script>]]>&[a](b)```\x1b[2J\x00\n::error::@all'
+)
 
 
 @pytest.fixture(scope="session")

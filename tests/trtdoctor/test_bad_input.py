@@ -95,7 +95,8 @@ def test_external_data(location, words):
         ("y = Relu(x); y = Tanh(x)", "both write"),
         ("i = Cast<to=7>(x); y = Add(x, i)", "breaks ONNX's rules"),
         (
-            "y = Loop(, , x) <body = b (int64 i, bool c, float[?,?] s) => (bool d, float[?,?] t) { d = Identity(c) t = Relu(s) }>",
+            "y = Loop(, , x) <body = b (int64 i, bool c, float[?,?] s) => (bool d, "
+            "float[?,?] t) { d = Identity(c) t = Relu(s) }>",
             "never ends",
         ),
     ],
@@ -106,7 +107,10 @@ def test_a_broken_graph(body, words):
 
 
 def test_a_loop_that_only_a_run_shows_to_be_endless_meets_the_time_limit():
-    body = 'go = Less(one, two); y = Loop("", go, x) <body = b (int64 i, bool c, float[?,?] s) => (bool d, float[?,?] t) { d = Or(c, c) t = Relu(s) }>'
+    body = (
+        'go = Less(one, two); y = Loop("", go, x) <body = b (int64 i, bool c, '
+        "float[?,?] s) => (bool d, float[?,?] t) { d = Or(c, c) t = Relu(s) }>"
+    )
     done = run(
         "check", save(PLAIN, body, one=1, two=2), "--backend", "none", "--timeout", "4", timeout=60
     )

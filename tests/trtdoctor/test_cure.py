@@ -43,7 +43,8 @@ REPAIRABLE = {
     ),
     "time first": (
         f"{X} => (float[batch,4,6] y)",
-        "p = Transpose<perm=[1,0,2]>(x); f = Reshape(p, a); q = Reshape(f, b); y = Transpose<perm=[1,0,2]>(q)",
+        "p = Transpose<perm=[1,0,2]>(x); f = Reshape(p, a); q = Reshape(f, b); "
+        "y = Transpose<perm=[1,0,2]>(q)",
         {"a": [4, 6], "b": [4, 1, 6]},
         lambda x: x,
     ),
@@ -83,7 +84,10 @@ def test_a_repaired_model_gives_the_intended_answer(case):
 
 
 def test_a_static_recurrent_model_needs_the_flag_and_then_follows_the_batch():
-    body = "t = Transpose<perm=[1,0,2]>(x); all, h = LSTM<hidden_size=3>(t, w, r, , , h0, h0); y = Reshape(h, shape)"
+    body = (
+        "t = Transpose<perm=[1,0,2]>(x); all, h = LSTM<hidden_size=3>(t, w, r, , , h0, h0); "
+        "y = Reshape(h, shape)"
+    )
     path = save("(float[1,4,6] x) => (float[1,3] y)", body, **LSTM, h0=STATE, shape=[1, 3])
     refused = fix(path)
     assert (refused.returncode, "--dynamic-batch" in refused.stdout) == (1, True)

@@ -21,7 +21,8 @@ def test_a_bare_check_follows_the_configuration():
     Path("pyproject.toml").write_text(
         '[tool.trtdoctor]\npaths = ["models"]\nbackend = "none"\n'
         '[[tool.trtdoctor.models]]\npath = "models/legacy.onnx"\nignore = ["static-output-batch"]\n'
-        '[[tool.trtdoctor.models]]\npath = "models/a*.onnx"\nprofiles = [{ min = "x:2x4x6", max = "x:7x4x6" }]\n'
+        '[[tool.trtdoctor.models]]\npath = "models/a*.onnx"\nprofiles = [{ min = "x:2x4x6", '
+        'max = "x:7x4x6" }]\n'
     )
     done = run("check", "--format", "json")
     assert done.returncode == 0
@@ -133,7 +134,8 @@ def test_an_installed_plugin_appears_everywhere(tmp_path):
         ("import missing_module", "failed to load"),
         ("from trtdoctor import Check\ncheck = Check('batch-mixing', 'x')", "is taken"),
         (
-            "from trtdoctor import Check\ncheck = Check('mine', 'x')\ncheck.on_log(lambda log: 1 / 0)",
+            "from trtdoctor import Check\ncheck = Check('mine', 'x')\n"
+            "check.on_log(lambda log: 1 / 0)",
             "check mine crashed",
         ),
     ],

@@ -9,9 +9,17 @@ from hypothesis import strategies as st
 
 from commands import EXAMPLES, check, only_fault, run
 from trtdoctor._logs import stream
+from trtdoctor._logs.entries import longest_literal
+from trtdoctor._registry import load_checks
 
-MESSAGE = "[TRT] [E] 6: The engine plan file is generated on an incompatible device, expecting compute 8.6 got compute 7.5, please rebuild."
-LOG = f"loading\n{MESSAGE}\n[TRT] [E] 4: [runtime.cpp::deserializeCudaEngine::50] Error Code 4: Internal Error (Engine deserialization failed.)\n"
+MESSAGE = (
+    "[TRT] [E] 6: The engine plan file is generated on an incompatible device, "
+    "expecting compute 8.6 got compute 7.5, please rebuild."
+)
+LOG = (
+    f"loading\n{MESSAGE}\n[TRT] [E] 4: [runtime.cpp::deserializeCudaEngine::50] Error Code 4: "
+    "Internal Error (Engine deserialization failed.)\n"
+)
 DIAGNOSIS = "the plan is for compute capability 7.5, and this GPU has 8.6"
 
 
@@ -85,7 +93,8 @@ def test_a_ticket_on_standard_input():
     done = run(
         "check",
         "-",
-        input="IExecutionContext::setBindingDimensions: bindingIndex 1 is not in profile 2. Using bindingIndex = 7 instead.",
+        input="IExecutionContext::setBindingDimensions: bindingIndex 1 is not in profile 2. "
+        "Using bindingIndex = 7 instead.",
     )
     assert done.returncode == 1
     assert "binding 1 under profile 2: use 7" in done.stdout
@@ -117,7 +126,10 @@ def test_what_is_pasted_is_evidence(rows, more, expected):
 
 
 def test_a_traceback_gives_the_failing_call():
-    text = 'Traceback (most recent call last):\n  File "/app/serve.py", line 12, in load\n    out = np.empty(shape)\nValueError: negative dimensions are not allowed\n'
+    text = (
+        'Traceback (most recent call last):\n  File "/app/serve.py", line 12, in load\n'
+        "    out = np.empty(shape)\nValueError: negative dimensions are not allowed\n"
+    )
     assert (
         only_fault(diagnose(text)).locations[0].note
         == "raised by serve.py:12 `out = np.empty(shape)`"
@@ -131,3 +143,11 @@ def test_a_log_confirms_the_fault_in_the_pasted_code():
     )
     assert finding.severity == "error"
     assert "abs(" in finding.locations[0].excerpt
+
+
+def test_every_signature_has_words_to_search_for():
+    """One without would have every line of every log examined."""
+    patterns = [
+        each.pattern for check in load_checks().checks.values() for each in check._signatures
+    ]
+    assert [pattern for pattern in patterns if len(longest_literal(pattern)) < 6] == []

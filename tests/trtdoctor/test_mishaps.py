@@ -19,7 +19,10 @@ from trtdoctor._tensorrt.cache import Cache
 @pytest.fixture
 def busy_check():
     """A check whose onnxruntime process is in a long loop, and that process."""
-    body = "y = Loop(n, , x) <body = b (int64 i, bool c, float[?,?] s) => (bool d, float[?,?] t) { d = Identity(c) t = Tanh(s) }>"
+    body = (
+        "y = Loop(n, , x) <body = b (int64 i, bool c, float[?,?] s) => (bool d, "
+        "float[?,?] t) { d = Identity(c) t = Tanh(s) }>"
+    )
     model = tiny_models.save("(float[batch,6] x) => (float[batch,6] y)", body, n=10**9)
     parent = psutil.Popen(
         [*COMMAND, "check", model, "--backend", "none"],

@@ -105,7 +105,8 @@ def test_each_batch_runs_under_every_profile_that_admits_it(fp16):
 def test_several_inputs_and_integer_outputs_pass():
     model = tiny_models.save(
         "(int64[batch,seq] ids, float[batch,8] bias) => (float[batch,8] y, int64[batch] label)",
-        "e = Gather(table, ids); m = ReduceMean<axes=[1], keepdims=0>(e); y = Add(m, bias); label = ArgMax<axis=1, keepdims=0>(y)",
+        "e = Gather(table, ids); m = ReduceMean<axes=[1], keepdims=0>(e); y = Add(m, bias); "
+        "label = ArgMax<axis=1, keepdims=0>(y)",
         table=tiny_models.weights(20, 8),
     )
     result = check(model)
@@ -134,7 +135,8 @@ def test_one_wrong_row_is_named(built):
     """The model differs from the engine's only for the third sample of a batch."""
     model = tiny_models.save(
         tiny_models.ROWS,
-        "h = MatMul(x, w); f = Flatten(h); n = Shape<end=1>(x); gain = Slice(gains, zero, n); y = Mul(f, gain)",
+        "h = MatMul(x, w); f = Flatten(h); n = Shape<end=1>(x); gain = Slice(gains, zero, "
+        "n); y = Mul(f, gain)",
         w=tiny_models.weights(6, 128),
         gains=[[1.0], [1.0], [1.5], *[[1.0]] * 5],
         zero=[0],
@@ -285,6 +287,7 @@ import numpy as np
 import tensorrt as trt
 from cuda.bindings import runtime as cudart
 
+kinds = cudart.cudaMemcpyKind
 logger = trt.Logger()
 runtime = trt.Runtime(logger)
 engine = runtime.deserialize_cuda_engine(open(sys.argv[1], "rb").read())
@@ -295,9 +298,9 @@ context = {context}
 {set_shape}
 y = np.zeros({size}, np.float32)
 pointers = [cudart.cudaMalloc(x.nbytes)[1], cudart.cudaMalloc(y.nbytes)[1]]
-cudart.cudaMemcpy(pointers[0], x.ctypes.data, x.nbytes, cudart.cudaMemcpyKind.cudaMemcpyHostToDevice)
+cudart.cudaMemcpy(pointers[0], x.ctypes.data, x.nbytes, kinds.cudaMemcpyHostToDevice)
 assert context.execute_v2({table})
-cudart.cudaMemcpy(y.ctypes.data, pointers[1], y.nbytes, cudart.cudaMemcpyKind.cudaMemcpyDeviceToHost)
+cudart.cudaMemcpy(y.ctypes.data, pointers[1], y.nbytes, kinds.cudaMemcpyDeviceToHost)
 np.save("y.npy", y)
 """
 CORRECT = {

@@ -33,7 +33,10 @@ def test_any_text_is_shapes_or_a_usage_error(text):
 
 
 def test_a_trtexec_line_pastes_in():
-    line = "--onnx=m.onnx --saveEngine=m.plan --fp16 --profile=0 --minShapes='in:0':1x3 --profile=1 --optShapes=x:8x3"
+    line = (
+        "--onnx=m.onnx --saveEngine=m.plan --fp16 --profile=0 --minShapes='in:0':1x3 "
+        "--profile=1 --optShapes=x:8x3"
+    )
     assert split_arguments(line.split()) == (
         ["m.onnx", "--fp16"],
         [{"min": "'in:0':1x3"}, {"opt": "x:8x3"}],

@@ -14,7 +14,8 @@ from .shape_flags import ShapeCommand, given, shape_options
 target_option = click.option(
     "--target",
     metavar="RELEASE",
-    help="The TensorRT to be deployed: 8.5, 10.3, rtx. Default: the engine's, else the installed one.",
+    help="The TensorRT to be deployed: 8.5, 10.3, rtx. Default: the engine's, "
+    "else the installed one.",
 )
 check_file_option = click.option(
     "--check-file",
@@ -87,7 +88,8 @@ def check(
 ) -> None:
     """Diagnoses PATHS: models, engines, source files or folders, and logs, in any mix.
 
-    A dash reads a log or a ticket from standard input. With no PATHS, the configured ones are checked.
+    A dash reads a log or a ticket from standard input. With no PATHS, the configuration
+    names them.
     """
     from .._api import make_job
     from .._config import load_config
@@ -118,7 +120,7 @@ def check(
 @output_options
 @check_file_option
 def env(**options: Any) -> None:
-    """Shows the driver, the GPUs, each copy of TensorRT, CUDA, cuDNN and cuBLAS, and which loads."""
+    """Shows the driver, the GPUs, each copy of the NVIDIA libraries, and which one loads."""
     from .._inputs import Inputs
     from .._runner import Job, Runner
     from .._settings import Settings, read_options

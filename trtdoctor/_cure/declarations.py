@@ -74,4 +74,7 @@ def declare_outputs(
             ):
                 dim.dim_value = sizes.pop()
         if (after := graphs.describe_value(value).shape) != before:
-            yield f'output "{value.name}": the declared shape {list(before)} becomes {list(after or ())}'
+            yield (
+                f'output "{value.name}": '
+                f"the declared shape {list(before)} becomes {list(after or ())}"
+            )

@@ -14,8 +14,7 @@ from .._onnx.records import Flaw, Node
 from .._profiles import resolve_profiles
 from .._settings import Settings
 from .._tensorrt.client import BUILD_SECONDS, TensorRT
-from .._worker import Progress
-from ..evidence._model import reference_worker
+from .._worker import Progress, Worker
 
 
 class Repair(NamedTuple):
@@ -53,7 +52,8 @@ def fix(
     model: Path, output: Path, settings: Settings, dynamic_batch: bool, progress: Progress
 ) -> Repair:
     refuse_overwrite(output, model)
-    worker = reference_worker("trtdoctor._cure.service:RepairService", model, settings, progress)
+    service = "trtdoctor._cure.service:RepairService"
+    worker = Worker("onnxruntime", service, os.fsencode(model), settings, progress=progress)
     tensorrt = TensorRT(
         settings, progress, prefer_rtx=bool(settings.target and settings.target.rtx)
     )

@@ -29,7 +29,8 @@ def _rows_agree(
         if match is None or max(match[1]) > _rounding(data):
             raise Stuck(
                 None,
-                f'at batch {batch}, the rows of "{name}" in the {whose} are not those of each sample alone',
+                f"at batch {batch}, "
+                f'the rows of "{name}" in the {whose} are not those of each sample alone',
             )
 
 
@@ -69,7 +70,8 @@ def prove(original: Trial, repaired: Trial, traced: int) -> None:
         if all(np.array_equal(each[name], alone[0][name]) for each in alone for name in before):
             raise Stuck(
                 None,
-                "every sample gives the same outputs, which proves nothing: give real data with --inputs",
+                "every sample gives the same outputs, which proves nothing: "
+                "give real data with --inputs",
             )
         for start in range(0, count, traced):
             answers = original.run(original.inputs.at(traced), range(start, start + traced))

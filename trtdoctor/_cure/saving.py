@@ -1,4 +1,4 @@
-"""Writes a model with its weights where the original had them: inside it, or in a file beside it."""
+"""Writes a model with its weights where the original had them: inside it, or beside it."""
 
 from __future__ import annotations
 

@@ -120,7 +120,7 @@ class Search:
     def _rescale(
         self, step: Step, position: int, per_sample: Sequence[int], simpler: Sequence[int] = ()
     ) -> dict[int, Any]:
-        """Records the edit, and returns lane 1's new input. `simpler` is a constant that does as well."""
+        """Records the edit, and returns lane 1's input. `simpler` is a constant that will do."""
         given = step.inputs[position]
         if given is None or given.arrays[0].dtype != np.int64:
             return {}

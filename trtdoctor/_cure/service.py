@@ -10,7 +10,7 @@ import onnx
 
 from .._errors import Skip, UsageError
 from .._onnx import graphs
-from .._onnx.model_file import InvalidModel, ModelFile
+from .._onnx.model_file import InvalidModel
 from .._onnx.reference import Reference
 from .._onnx.service import ReferenceService
 from .._onnx.trial import Trial
@@ -190,7 +190,7 @@ class RepairService(ReferenceService):
             )
 
     def repair(self, profiles: Sequence[Profile], dynamic_batch: bool, path: bytes) -> Repair:
-        """Writes the repaired model to `path`, if there is something to repair and it can be proved."""
+        """Writes the repaired model to `path`, if a repair is needed and can be proved."""
         try:
             return self._repair(profiles, dynamic_batch, Path(os.fsdecode(path)))
         except Stuck as failure:

@@ -23,15 +23,20 @@ _ALIKE = 20
 
 _FOLD = bytes.maketrans(bytes(range(65, 91)) + b"\t", bytes(range(97, 123)) + b" ")
 _IGNORED = b"0123456789\\"
+_HEXADECIMAL = re.compile(rb"0x[0-9a-f]{4,}")
+# The template of a line that TensorRT logged as verbose or as information.
+_CHATTER = re.compile(rb"(?:.{0,80}? )?\[(?:[vi]\] |tensorrt\] (?:verbose|info):)")
 _ERROR_ANCHORS = (b"[e]", b"[f]", b"[!]", b"error", b"parameter check")
 
 _DECORATION = re.compile(
-    r"(?:\s*>[ ]?|\[?\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)?\]?(?: \d\d[OE]\+?)? |\[\d\d:\d\d:\d\d\] "
+    r"(?:\s*>[ ]?|\[?\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)?\]?(?: "
+    r"\d\d[OE]\+?)? |\[\d\d:\d\d:\d\d\] "
     r"|[\w.-]+ +\| |#\d+ [\d.]+ |[^\t]{1,80}\t[^\t]{1,80}\t(?=\d{4}-))*"
 )
 _START = re.compile(
     r"\s*(?:\[(?:\d+/\d+/\d+|\d{4}-\d\d|TRT\]|TensorRT|[EWIVF!]\]|\w+\.(?:cpp|h)::)|\d{4}-\d\d-\d\d|\d+:\d\d:\d\d"
-    r"|(?:ERROR|WARNING|INFO|DEBUG)\b|[EWIF]\d{4} |\d: |Error\[|&&&&|```|Traceback |File \"|I[A-Z]\w+::\w+: Error"
+    r"|(?:ERROR|WARNING|INFO|DEBUG)\b|[EWIF]\d{4} |\d: "
+    r"|Error\[|&&&&|```|Traceback |File \"|I[A-Z]\w+::\w+: Error"
     r"|[\w.]*(?:Error|Exception): |terminate called|(?:In|Out) ?\[)"
 )
 # All that fits on the line before a long word.
@@ -64,6 +69,8 @@ def longest_literal(pattern: str) -> str:
     escaped = re.sub(r"\\([^\w\s])", lambda match: chr(0xE000 + ord(match[1])), pattern)
     flat, count = re.sub(r"\[[^\]]*\]|\\\w", "\0", escaped), 1
     while count:
+        # A group that has no alternatives and is not optional is as good as its content.
+        flat = re.sub(r"\((?:\?P<\w+>|\?:|(?!\?))([^()|]*)\)(?![?*{])", "\0\\1\0", flat)
         flat, count = re.subn(r"\([^()]*\)", "\0", flat)
     pieces = [] if "|" in flat else re.split(r".(?:[?*]|\{[\d,]*\})|[\0.+^$]", flat)
     literal = max(pieces, key=len, default="").strip().lower()
@@ -104,8 +111,11 @@ class Entry:
 class Collector:
     """`matters` decides which of the candidate messages are kept."""
 
-    def __init__(self, literals: Iterable[str], matters: Callable[[Entry], bool]) -> None:
-        self._anchors, self._matters = _anchors(literals), matters
+    def __init__(self, literals: Sequence[str], matters: Callable[[Entry], bool]) -> None:
+        # Templates hold no digits, so a literal that is a number is looked for in the text itself.
+        self._numbers = [each.encode() for each in literals if each.isdecimal()]
+        self._anchors = _anchors(each for each in literals if not each.isdecimal())
+        self._matters = matters
         self.entries: dict[str, Entry] = {}
         self.dropped = 0
         self.line_count = 0
@@ -113,7 +123,7 @@ class Collector:
         self._covered = 0
 
     def _interesting(self, templates: Iterable[bytes]) -> set[bytes]:
-        text = b"\n".join(templates)
+        text = b"\n".join(each for each in templates if not _CHATTER.match(each))
         words = b" ".join(set(text.split()))
         found = set()
         for anchor in self._anchors:
@@ -126,8 +136,12 @@ class Collector:
         return found
 
     def feed(self, chunk: bytes) -> None:
-        templates = chunk.replace(b"\xc2\xa0", b" ").translate(_FOLD, _IGNORED).split(b"\n")
+        plain = _HEXADECIMAL.sub(b"0x", chunk).replace(b"\xc2\xa0", b" ")
+        templates = plain.translate(_FOLD, _IGNORED).split(b"\n")
         interesting = self._interesting(set(templates))
+        for number in filter(chunk.__contains__, self._numbers):
+            pairs = zip(chunk.split(b"\n"), templates, strict=True)
+            interesting.update(template for line, template in pairs if number in line)
         first, self.line_count = self.line_count + 1, self.line_count + len(templates)
         if interesting:
             lines = self._tail + chunk.split(b"\n")
@@ -157,6 +171,7 @@ class Collector:
                         _entry_at(lines, index, first, width, self._covered)
                     )
             else:
+                self.dropped += 1
                 latest[template] = None
 
     def _keep(self, entry: Entry) -> Entry | None:

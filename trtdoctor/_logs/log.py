@@ -104,7 +104,7 @@ class Log:
             for check in checks
             for signature in check._signatures
         ]
-        literals = (longest_literal(signature.pattern) for _, signature, _ in self._signatures)
+        literals = [longest_literal(signature.pattern) for _, signature, _ in self._signatures]
         self._collector = Collector(literals, self._matters)
         self._head = b""
         self._numbered = True
@@ -274,7 +274,8 @@ class Log:
         notes += [f"{self.release}, as the text says"] if self.release and not self._target else []
         if self._collector.dropped:
             notes.append(
-                f"{self._collector.dropped:,} messages beyond the first {MOST_ENTRIES:,} distinct ones were not read"
+                f"{self._collector.dropped:,} lines were not read, "
+                f"as the limit of {MOST_ENTRIES:,} distinct messages was passed"
             )
         interface = self.inspection.interface if self.inspection else None
         return Subject(

@@ -15,7 +15,8 @@ from .._shapes import CORNERS, ProfileRequest, parse_shapes
 _SECTION = re.compile(r"-+ \d+ (Engine|Graph|Network) (Input|Output)\(s\)")
 _TENSOR = re.compile(r"[{\s]*(.+?) \[dtype=([\w.]+), shape=\((.*?)\)\]")
 _RANGE = re.compile(
-    r"(?:Tensor|Name): (.+?)\s*(?:\(Input\).*?|\]\s*)\| Shapes: min=\((.*?)\), opt=\((.*?)\), max=\((.*?)\)"
+    r"(?:Tensor|Name): (.+?)\s*(?:\(Input\).*?|\]\s*)\| Shapes: min=\((.*?)\), opt=\((.*?)\), "
+    r"max=\((.*?)\)"
 )
 _RELEASE = re.compile(
     r"(?i)TensorRT[ _]version\W{1,8}(?:TensorRT-|v)?(\d+\.\d+(?:\.\d+)*)|\[TensorRT v(\d{4,6})\]"

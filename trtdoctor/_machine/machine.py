@@ -68,7 +68,7 @@ class Machine:
 
     @once
     def installed(self) -> Release | None:
-        """The installed TensorRT: the Python package, else the first library. Never TensorRT-RTX."""
+        """The Python package's TensorRT, else the first library's. Never TensorRT-RTX."""
         versions = [
             v
             for name, v in self._packages.items()

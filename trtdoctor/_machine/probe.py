@@ -37,7 +37,7 @@ class Probe:
             return cuda, [], str(error)
 
     def load(self, modules: Sequence[str], sonames: Sequence[str]) -> tuple[list[str], list[str]]:
-        """The files in the process after importing `modules` and opening `sonames`, and the errors."""
+        """The files loaded after importing `modules` and opening `sonames`, and the errors."""
         errors, handles = [], []
         for module in modules:
             try:

@@ -102,11 +102,18 @@ def _action(mark: Mark) -> str:
             else "assumes a fixed batch"
         )
     verb = {
-        "Reshape": "reshapes to", "Resize": "resizes to", "Gather": "takes row", "Slice": "takes rows",
-        "Split": "splits the batch into", "Expand": "expands to", "Tile": "repeats by",
-        "ConstantOfShape": "makes a tensor of shape", "Loop": "runs a fixed number of times,",
-        "Unsqueeze": "puts an axis of 1 before the rows, at", "Squeeze": "removes axis",
-    }.get(op, "uses")  # fmt: skip
+        "Reshape": "reshapes to",
+        "Resize": "resizes to",
+        "Gather": "takes row",
+        "Slice": "takes rows",
+        "Split": "splits the batch into",
+        "Expand": "expands to",
+        "Tile": "repeats by",
+        "ConstantOfShape": "makes a tensor of shape",
+        "Loop": "runs a fixed number of times,",
+        "Unsqueeze": "puts an axis of 1 before the rows, at",
+        "Squeeze": "removes axis",
+    }.get(op, "uses")
     return f"{verb} {parameter}, whatever the batch"
 
 

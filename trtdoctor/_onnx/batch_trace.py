@@ -30,7 +30,7 @@ _FILLS = frozenset({"Expand", "Tile", "ConstantOfShape", "RandomNormal", "Random
 
 
 class Mark(NamedTuple):
-    """`value` is the suspect node's output. A soft mark has the batch whole, but on a later axis."""
+    """`value` is the suspect's output. A soft mark has the batch whole, but on a later axis."""
 
     kind: BatchLoss
     value: Value
@@ -166,7 +166,7 @@ class BatchTrace:
         return Mark("dropped", value)
 
     def _reshaped(self, node: NodeProto, source: Value, value: Value) -> None:
-        """In memory, the batch has a fixed number of blocks before it. A sound reshape keeps that."""
+        """In memory, a fixed number of blocks precede the batch. A sound reshape keeps that."""
         before, after = self.state(source), self.state(value)
         batch, new = next(iter(self.shapes(value).items()))
         old = self.shapes(source)[batch]

@@ -128,7 +128,8 @@ class InputSearch:
                 and tensor.dtype[:3] in ("flo", "int", "uin", "boo")
             ):
                 raise Skip(
-                    f'input "{tensor.name}" declares no shape: give it with --opt-shapes or --inputs'
+                    f'input "{tensor.name}" declares no shape: '
+                    "give it with --opt-shapes or --inputs"
                 )
             for axis, declared in enumerate(tensor.shape or ()):
                 if isinstance(declared, str) and axis != tensor.batch_axis:

@@ -25,12 +25,29 @@ ROUNDING = {"float16": 1e-2, "float32": 2e-5, "float64": 1e-9}
 # Their results hold the number of each row, so they differ from a sample alone by design.
 _LISTS_POSITIONS = ("NonZero", "NonMaxSuppression")
 _ACTIONS = {
-    "normalises across the rows of the batch": ("Softmax", "LogSoftmax", "LpNormalization", "BatchNormalization", "LayerNormalization", "MeanVarianceNormalization", "InstanceNormalization"),
+    "normalises across the rows of the batch": (
+        "Softmax",
+        "LogSoftmax",
+        "LpNormalization",
+        "BatchNormalization",
+        "LayerNormalization",
+        "MeanVarianceNormalization",
+        "InstanceNormalization",
+    ),
     "deals the elements of different samples into one row": ("Reshape", "Flatten"),
     "multiplies different samples with each other": ("MatMul", "Gemm", "Einsum", "Attention"),
     "runs along the batch as if it were time": ("LSTM", "GRU", "RNN", "CumSum", "Scan"),
-    "picks values by their position in the batch": ("Gather", "GatherND", "GatherElements", "Slice", "Split", "TopK", "Concat", "Tile"),
-}  # fmt: skip
+    "picks values by their position in the batch": (
+        "Gather",
+        "GatherND",
+        "GatherElements",
+        "Slice",
+        "Split",
+        "TopK",
+        "Concat",
+        "Tile",
+    ),
+}
 
 
 def _action(op: str) -> str:

@@ -72,7 +72,7 @@ def _peak(data: Any) -> float:
 def trace_overflow(
     reference: Reference, feeds: Mapping[str, Any], simulate: bool
 ) -> list[Overflow]:
-    """With `simulate`, every float tensor is limited; otherwise only those that are FP16 already."""
+    """With `simulate`, every float tensor is limited; otherwise only the FP16 ones."""
 
     def load(lane: int, data: Any) -> Any:
         return _widen(data) if lane == 0 else _clip(data) if simulate else data

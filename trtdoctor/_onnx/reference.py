@@ -61,7 +61,8 @@ class Reference:
             constants = self.model.constants
             if all(name in constants and self.model.array(constants[name]).all() for name in flags):
                 raise InvalidModel(
-                    "a Loop never ends: it has no reachable trip count, and its condition stays true",
+                    "a Loop never ends: it has no reachable trip count, "
+                    "and its condition stays true",
                     "Give the loop a trip count or an exit condition, then export again.",
                     self.model.describe(node),
                 )
@@ -130,7 +131,8 @@ class Reference:
                 node = self.model.nodes.get(named[1] or named[2] if named else error.node or "")
                 raise InvalidModel(
                     f"the graph breaks ONNX's rules: {' '.join(str(verdict).split())[:300]}",
-                    "Correct that node's types, shapes or attributes in the source, then export again.",
+                    "Correct that node's types, shapes or attributes in the source, "
+                    "then export again.",
                     self.model.describe(node) if node else None,
                 ) from None
         raise Skip(f"onnxruntime cannot load the model: {error}")

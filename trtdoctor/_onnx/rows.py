@@ -53,7 +53,7 @@ def is_padded(batched: Array, alone: Sequence[Array], batch: int) -> bool:
 
 
 def arrangements(batched: Array, alone: Sequence[Array], batch: int) -> Iterator[list[Array]]:
-    """Ways to cut `batched` into views that line up with `alone`, each with an extra axis or not."""
+    """Ways to cut `batched` into views that line up with `alone`."""
     first = alone[0]
     if any(each.ndim != batched.ndim for each in alone):
         return

@@ -156,7 +156,7 @@ class Sampler:
 
 
 def _sequence_length(tensors: Sequence[Tensor], shapes: Mapping[str, Shape]) -> int:
-    """What a lengths input counts: the first dynamic axis that is no batch, else the first fixed."""
+    """What a lengths input counts: the first dynamic axis but the batch, else the first."""
     axes = [
         (isinstance(declared, int), shapes[tensor.name][axis])
         for tensor in tensors

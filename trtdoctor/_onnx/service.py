@@ -202,7 +202,7 @@ class ReferenceService:
     def _nudged(
         self, trial: Trial, shapes: dict[str, Shape], tolerance: Tolerance
     ) -> list[dict[str, Any]]:
-        """The reference's outputs when its inputs carry noise of the size of the engine's rounding."""
+        """The reference's outputs with noise in its inputs, as large as the engine's rounding."""
         random, results = np.random.default_rng(self._settings.seed), []
         for _ in range(6):
             feeds = trial.feeds(shapes)

@@ -32,7 +32,7 @@ Outputs = dict[str, Any]
 
 
 class Trial:
-    """`batches` are the sizes asked for, and `working` is one at which the model is known to run."""
+    """`batches` are the sizes asked for, and `working` is one at which the model runs."""
 
     def __init__(
         self,
@@ -156,7 +156,7 @@ class Trial:
         return tuple(found or infer_behind_foreign(self.reference))
 
     def _differences(self, batch: int, names: Sequence[str]) -> dict[str, float]:
-        """How far each output's worst row is from that sample alone, where that is over rounding."""
+        """How far each output's worst row is from that sample alone, if beyond rounding."""
         outputs = self.run(self.inputs.at(batch))
         alone = [self.alone(sample) for sample in range(min(batch, _ROWS_ALONE))]
         found = {}

@@ -82,7 +82,7 @@ _CHANGES: dict[tuple[Version | None, Version | None], str] = {
         any | | destroy | | delete, or a std::unique_ptr with the default deleter
     """,
     (None, (11, 0)): f"""
-        BuilderFlag | FP16 INT8 FP8 BF16 OBEY_PRECISION_CONSTRAINTS PREFER_PRECISION_CONSTRAINTS | kFP16 kINT8 kFP8 kBF16 kOBEY_PRECISION_CONSTRAINTS kPREFER_PRECISION_CONSTRAINTS | {_TYPED} | {_TYPED}
+        BuilderFlag | FP16 INT8 FP8 OBEY_PRECISION_CONSTRAINTS PREFER_PRECISION_CONSTRAINTS | kFP16 kINT8 kFP8 kOBEY_PRECISION_CONSTRAINTS kPREFER_PRECISION_CONSTRAINTS | {_TYPED} | {_TYPED}
         builder | platform_has_fast_fp16 platform_has_fast_int8 | platformHasFastFp16 platformHasFastInt8 | {_TYPED} | {_TYPED}
         config | int8_calibrator set_calibration_profile | setInt8Calibrator setCalibrationProfile | a model quantised with Q/DQ nodes | a model quantised with Q/DQ nodes
         tensorrt | IInt8Calibrator IInt8EntropyCalibrator IInt8EntropyCalibrator2 IInt8MinMaxCalibrator | | a model quantised with Q/DQ nodes |
@@ -125,7 +125,8 @@ _TELLTALES = {
     "builder": """create_builder_config createBuilderConfig createNetworkV2 create_optimization_profile
         createOptimizationProfile build_serialized_network buildSerializedNetwork build_cuda_engine buildCudaEngine
         buildEngineWithConfig""",
-    "config": "add_optimization_profile addOptimizationProfile set_memory_pool_limit setMemoryPoolLimit",
+    "config": "add_optimization_profile addOptimizationProfile set_memory_pool_limit "
+    "setMemoryPoolLimit",
     "network": "add_input addInput mark_output markOutput",
     "runtime": "deserialize_cuda_engine deserializeCudaEngine",
 }

@@ -58,11 +58,13 @@ def _dtype_given(call: Call) -> WrittenType | None:
 
 @handles(
     FUNCTIONS,
-    "mem_alloc alloc malloc calloc cudaMalloc cudaMallocHost cudaHostAlloc cudaMallocManaged cudaMallocAsync",
+    "mem_alloc alloc malloc calloc cudaMalloc cudaMallocHost cudaHostAlloc cudaMallocManaged "
+    "cudaMallocAsync",
 )
 @handles(
     FUNCTIONS,
-    "cuMemAlloc cuMemAllocHost cuMemHostAlloc cuMemAllocAsync aligned_alloc alloc_pinned_memory bytearray",
+    "cuMemAlloc cuMemAllocHost cuMemHostAlloc cuMemAllocAsync aligned_alloc "
+    "alloc_pinned_memory bytearray",
 )
 def _allocate_bytes(call: Call) -> Value:
     allocate(call.walk, [each for each in call.given if each.items is None], call.line)
@@ -79,11 +81,13 @@ def _allocate_bytes(call: Call) -> Value:
 
 @handles(
     FUNCTIONS,
-    "empty zeros ones full ndarray rand randn new_empty new_zeros pagelocked_empty pagelocked_zeros",
+    "empty zeros ones full ndarray rand randn new_empty new_zeros pagelocked_empty "
+    "pagelocked_zeros",
 )
 @handles(
     FUNCTIONS,
-    "managed_empty managed_zeros empty_pinned zeros_pinned device_array pinned_array DeviceArray GPUArray",
+    "managed_empty managed_zeros empty_pinned zeros_pinned device_array pinned_array "
+    "DeviceArray GPUArray",
 )
 def _allocate_array(call: Call) -> Value:
     sizes = [
@@ -118,7 +122,8 @@ def _alike(call: Call) -> Value:
 
 @handles(
     FUNCTIONS,
-    "list tuple Size sorted reversed set copy deepcopy array asarray ascontiguousarray as_tensor tensor from_numpy",
+    "list tuple Size sorted reversed set copy deepcopy array asarray ascontiguousarray "
+    "as_tensor tensor from_numpy",
 )
 def _copy(call: Call) -> Value | None:
     if not call.arguments:
@@ -132,7 +137,8 @@ def _copy(call: Call) -> Value | None:
 
 @handles(
     FUNCTIONS,
-    "astype to cuda contiguous ravel reshape view flatten data_ptr get c_str data item release float half",
+    "astype to cuda contiguous ravel reshape view flatten data_ptr get c_str data item "
+    "release float half",
 )
 def _converted(call: Call) -> Value | None:
     receiver = call.receiver

@@ -1,4 +1,4 @@
-"""A call of something that the file does not define, and the tables of those that are understood."""
+"""A call of something that the file does not define, and the tables of known ones."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Execution contexts: their profile, their shapes, their addresses, and what a run needs of them."""
+"""Execution contexts: their profile, shapes and addresses, and what a run needs of them."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Selection(NamedTuple):
 
 
 class State(NamedTuple):
-    """What differs from path to path. `stale_line` is where shapes were set before the last switch."""
+    """What differs from path to path. `stale_line` set shapes before the last switch."""
 
     selection: Selection | None = None
     shapes: frozenset[TensorRef] = frozenset()
@@ -266,7 +266,8 @@ def _twins(context: Value) -> Iterator[str]:
         return
     recipes = {past.addresses[each].recipe for each in shapes if each in past.addresses}
     for tensor, pointer in past.addresses.items():
-        # By index, the inputs come first. By name, the tensors whose shapes are read are the outputs.
+        # By index, the inputs come first. By name, the tensors whose shapes are read are the
+        # outputs.
         precedes = (
             all(isinstance(o, int) and tensor < o for o in outputs)
             if isinstance(tensor, int)

@@ -20,7 +20,8 @@ _ARITHMETIC: dict[str, ast.operator] = {
     "<<": ast.LShift(), ">>": ast.RShift(), "|": ast.BitOr(), "&": ast.BitAnd(), "^": ast.BitXor(),
 }  # fmt: skip
 _COMPARISONS: dict[str, ast.cmpop] = {
-    "==": ast.Eq(), "!=": ast.NotEq(), "<": ast.Lt(), "<=": ast.LtE(), ">": ast.Gt(), ">=": ast.GtE(),
+    "==": ast.Eq(), "!=": ast.NotEq(), "<": ast.Lt(), "<=": ast.LtE(), ">": ast.Gt(),
+    ">=": ast.GtE(),
 }  # fmt: skip
 _LITERALS = {"true": True, "false": False, "null": None, "nullptr": None}
 # Anything longer is a table of data.

@@ -15,7 +15,8 @@ from .syntax import Block, Construct, Declare, Parameter, Record, Routine, Sourc
 
 _WRAPPERS = frozenset(
     {"translation_unit", "declaration_list", "namespace_definition", "template_declaration",
-     "linkage_specification", "labeled_statement", "else_clause", "init_statement", "attributed_statement", "ERROR"}
+     "linkage_specification", "labeled_statement", "else_clause", "init_statement",
+     "attributed_statement", "ERROR"}
 )  # fmt: skip
 _MARKS = {"pointer_declarator": "*", "reference_declarator": "&", "array_declarator": "[]"}
 # Above this share of unparsed bytes, too much is missing to say what the program never does.
@@ -173,7 +174,7 @@ class _Lowering:
         return before, self.expressions.lower(value)
 
     def _counting_loop(self, node: Node) -> Iterator[ast.stmt]:
-        """`for (i = a; i < b; ++i)` becomes a loop over `range(a, b)`, and any other a while loop."""
+        """`for (i = a; i < b; ++i)` becomes a loop over a range, and any other a while loop."""
         before, body = (
             self._body(node.child_by_field_name("initializer")),
             self._body(node.child_by_field_name("body")),

@@ -69,7 +69,7 @@ class _Entries:
         }
 
     def _receivers(self, function: Function) -> list[Value | None]:
-        """The objects to call `function` on. A base class's methods are meant for its subclasses'."""
+        """The objects to call `function` on. A base class's methods serve its subclasses'."""
         walk, owner = self._walk, function.member_of
         if owner is None:
             return [None]

@@ -84,7 +84,7 @@ class BareBuild(NamedTuple):
 
 
 class ImplicitBatch(NamedTuple):
-    """A use of the implicit-batch API. `explicit` is set if the file itself shows that it is wrong."""
+    """A use of the implicit-batch API. `explicit` is set if the file shows it to be wrong."""
 
     kind: Literal["run", "max-batch", "network"]
     line: int

@@ -13,8 +13,9 @@ from .values import ELEMENT_SIZE, VERSION, Value, WrittenType, derived, named, s
 from .walk import Walk
 
 DTYPES = {
-    "float32": "float32", "float16": "float16", "half": "float16", "float64": "float64", "double": "float64",
-    "int32": "int32", "int64": "int64", "long": "int64", "int8": "int8", "uint8": "uint8", "bool_": "bool",
+    "float32": "float32", "float16": "float16", "half": "float16", "float64": "float64",
+    "double": "float64", "int32": "int32", "int64": "int64", "long": "int64", "int8": "int8",
+    "uint8": "uint8", "bool_": "bool",
 }  # fmt: skip
 _KEEP_DTYPE = frozenset({"nbytes", "data", "ptr", "ctypes", "gpudata", "base", "dtype", "itemsize"})
 

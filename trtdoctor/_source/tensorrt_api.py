@@ -28,18 +28,20 @@ from .walk import Walk
 
 # Engines, contexts and users' classes all have these, so the name alone identifies nothing.
 SHARED_MEMBERS = frozenset(
-    {"get_binding_shape", "getBindingDimensions", "get_tensor_shape", "getTensorShape", "max_batch_size",
-     "getMaxBatchSize", "num_optimization_profiles", "getNbOptimizationProfiles", "get_tensor_name", "enqueue", "execute",
-     "create_network", "build_engine", "max_workspace_size"}
+    {"get_binding_shape", "getBindingDimensions", "get_tensor_shape", "getTensorShape",
+     "max_batch_size", "getMaxBatchSize", "num_optimization_profiles", "getNbOptimizationProfiles",
+     "get_tensor_name", "enqueue", "execute", "create_network", "build_engine",
+     "max_workspace_size"}
 )  # fmt: skip
 _KINDS = frozenset({*KIND_BY_TYPE.values(), "tensor"})
 _FACTORIES = {
-    "createInferBuilder": "builder", "createInferRuntime": "runtime", "Builder": "builder", "Runtime": "runtime",
-    "engine_from_bytes": "engine", "engine_from_network": "engine",
+    "createInferBuilder": "builder", "createInferRuntime": "runtime", "Builder": "builder",
+    "Runtime": "runtime", "engine_from_bytes": "engine", "engine_from_network": "engine",
 }  # fmt: skip
 _COUNTS = {
-    "num_bindings": "bindings", "getNbBindings": "bindings", "num_io_tensors": "bindings", "getNbIOTensors": "bindings",
-    "num_optimization_profiles": "profiles", "getNbOptimizationProfiles": "profiles",
+    "num_bindings": "bindings", "getNbBindings": "bindings", "num_io_tensors": "bindings",
+    "getNbIOTensors": "bindings", "num_optimization_profiles": "profiles",
+    "getNbOptimizationProfiles": "profiles",
 }  # fmt: skip
 
 

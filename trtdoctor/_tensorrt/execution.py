@@ -137,7 +137,8 @@ class Executor:
         return on_host
 
     def _output_shape(self, name: str) -> Shape:
-        # `infer_shapes` would say more, but under 8.5 it crashes on a shape that the network refuses.
+        # `infer_shapes` would say more, but under 8.5 it crashes on a shape that the network
+        # refuses.
         shape = self._context.get_tensor_shape(name)
         if errors := self._adapter.take_errors():
             raise StepFailed(

@@ -99,7 +99,7 @@ class TensorRTService:
     def run_alone(
         self, profile: int, tensors: Sequence[Tensor], shapes: dict[str, Shape], batch: int | None
     ) -> Executed:
-        """Runs on generated data. With no model to compare with, rows are compared with each other."""
+        """Runs on generated data. With no model, rows are compared with each other."""
         sampler = Sampler(self._settings.seed, given=load_given(self._settings.inputs, tensors))
 
         def run(samples: list[int] | None = None) -> dict[str, Array]:

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from ._model import Model
 
 __all__ = [
-    "ApiUse", "BatchFault", "Deployment", "Drawing", "Engine", "Environment", "Interface", "Library", "Log", "Machine",
-    "Message", "Model", "Node", "OutputRun", "Program", "Release", "Run", "Subject", "Tensor",
+    "ApiUse", "BatchFault", "Deployment", "Drawing", "Engine", "Environment", "Interface",
+    "Library", "Log", "Machine", "Message", "Model", "Node", "OutputRun", "Program", "Release",
+    "Run", "Subject", "Tensor",
 ]  # fmt: skip
 
 _HOMES = {

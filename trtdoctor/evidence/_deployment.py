@@ -17,7 +17,7 @@ from .._result import Buffer, Interface, Run, Stage, Subject
 from .._settings import Settings
 from .._tensorrt.client import TensorRT
 from .._tensorrt.plan import read_header
-from .._worker import Progress
+from .._worker import Progress, Spares
 from ._engine import Engine
 from ._model import Model
 
@@ -37,7 +37,12 @@ def item_bytes(dtype: str) -> int:
 
 class Deployment:
     def __init__(
-        self, model: Path | None, plan: Path | None, settings: Settings, progress: Progress
+        self,
+        model: Path | None,
+        plan: Path | None,
+        settings: Settings,
+        progress: Progress,
+        spares: Spares | None = None,
     ) -> None:
         self.settings = settings
         wanted = settings.target or (read_header(plan).release if plan else None)
@@ -45,7 +50,7 @@ class Deployment:
         self._tensorrt.start()
         self.engine = Engine(plan, settings, self._tensorrt)
         self.model = (
-            Model(model, settings, self._tensorrt, progress, self.engine._profiles_if_given)
+            Model(model, settings, self._tensorrt, progress, self.engine._profiles_if_given, spares)
             if model
             else None
         )
@@ -121,7 +126,8 @@ class Deployment:
             raise Skip(f"{release} parsed the model; a build needs valid --min/opt/max-shapes")
         if not build.has_plan:
             raise Skip(
-                f"{release} {'rejected' if build.outcome == 'rejected' else 'could not build'} the model"
+                f"{release} "
+                f"{'rejected' if build.outcome == 'rejected' else 'could not build'} the model"
             )
         notes = [
             ", standing in for the release you deploy" * self.model.stand_in,
@@ -150,7 +156,9 @@ class Deployment:
             yield from study.notes
         if was_used(engine, "results") and _optional(lambda: bool(engine.results)):
             if tolerance := _optional(lambda: engine.tolerance):
-                yield f"tolerance {tolerance.name}: atol {tolerance.atol:g}, rtol {tolerance.rtol:g}"
+                yield (
+                    f"tolerance {tolerance.name}: atol {tolerance.atol:g}, rtol {tolerance.rtol:g}"
+                )
             elif engine.inputs.batched:
                 yield f"the batch is axis {self.settings.batch_axis or 0}; the data is random"
 
@@ -183,7 +191,7 @@ class Deployment:
 
 
 def _buffers(interface: Interface, runs: tuple[Run, ...]) -> Iterator[Buffer]:
-    """Each tensor at each profile's largest shapes. The outputs' shapes are those that were seen."""
+    """Each tensor at each profile's largest shapes. Outputs have the shapes that were seen."""
     for index, profile in enumerate(interface.profiles or ({},)):
         largest = {name: each.max for name, each in profile.items()}
         run = next((r for r in runs if largest.items() <= r.inputs.items()), None)

@@ -144,7 +144,8 @@ class Engine:
                     found.append(
                         (
                             name,
-                            f'"{name}" is {_spelled(built.shape)} in the engine, {_spelled(declared.shape)} in the model',
+                            f'"{name}" is {_spelled(built.shape)} in the engine, '
+                            f"{_spelled(declared.shape)} in the model",
                         )
                     )
                 elif ("float" in built.dtype) != (
@@ -153,7 +154,8 @@ class Engine:
                     found.append(
                         (
                             name,
-                            f'"{name}" is {built.dtype} in the engine, {declared.dtype} in the model',
+                            f'"{name}" is {built.dtype} in the engine, '
+                            f"{declared.dtype} in the model",
                         )
                     )
         return tuple(found)

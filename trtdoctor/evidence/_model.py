@@ -18,11 +18,7 @@ from .._settings import Settings
 from .._shapes import ProfileRequest, trtexec_flags
 from .._tensorrt.client import STEP_SECONDS, TensorRT
 from .._tensorrt.records import Backend, Build
-from .._worker import Progress, Worker
-
-
-def reference_worker(service: str, path: Path, settings: Settings, progress: Progress) -> Worker:
-    return Worker("onnxruntime", service, os.fsencode(path), settings, progress=progress)
+from .._worker import Progress, Spares, Worker
 
 
 class Model:
@@ -33,11 +29,13 @@ class Model:
         tensorrt: TensorRT,
         progress: Progress,
         engine_profiles: Callable[[], tuple[Profile, ...]],
+        spares: Spares | None,
     ) -> None:
         self.path, self.file, self.settings = path, display_path(path), settings
         self._tensorrt, self._progress, self._engine_profiles = tensorrt, progress, engine_profiles
-        self._worker = reference_worker(
-            "trtdoctor._onnx.service:ReferenceService", path, settings, progress
+        service = "trtdoctor._onnx.service:ReferenceService"
+        self._worker = Worker(
+            "onnxruntime", service, os.fsencode(path), settings, progress=progress, spares=spares
         )
         self._worker.start()
         self._digest = sha256(path)
@@ -125,7 +123,7 @@ class Model:
 
     @once
     def profiles(self) -> tuple[Profile, ...]:
-        """The profiles to build with: those given, else one over the batch sizes that are checked."""
+        """The profiles to build with: those given, else one over the batch sizes checked."""
         if self.given_profiles or not self.interface.dynamic_inputs:
             return self.given_profiles
         if self.settings.profiles:
