@@ -34,6 +34,9 @@ def _fits(declared: tuple[int | str, ...], shape: tuple[int, ...]) -> bool:
 @check.on_model
 def in_model(model: Model) -> Iterator[Finding]:
     for tensor in model.interface.outputs:
+        if tensor.name in model.survey.sized_by_data:
+            # The declaration may well hold for real data.
+            continue
         seen = (
             (run, o.shape)
             for run in model.runs

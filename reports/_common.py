@@ -74,8 +74,9 @@ def place(location: Location) -> str:
         return " ".join(filter(None, [f"{location.file}:{location.line}", location.note]))
     tensor = f'"{location.tensor}"' if location.tensor else ""
     name = location.node or ("" if tensor in (location.note or "") else tensor)
-    what = " ".join(filter(None, [name, location.note]))
-    return f"{what} ({location.file})" if what and location.file else what or location.file or ""
+    if not name:
+        return ": ".join(filter(None, [location.file, location.note]))
+    return " ".join(filter(None, [name, location.note, location.file and f"({location.file})"]))
 
 
 def shown_locations(finding: Finding) -> list[Location]:

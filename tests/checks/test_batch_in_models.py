@@ -122,6 +122,11 @@ SOUND = {
         "i = NonZero(x); y = Transpose(i)",
         {},
     ),
+    "a size from an input": (
+        "(float[2,6] x, int64[2] repeats) => (float[4,6] y)",
+        "y = Tile(x, repeats)",
+        {},
+    ),
     "random": (CUBE, "r = RandomNormalLike(x); y = Add(x, r)", {}),
     "ties": (
         "(float[batch,9] x) => (float[batch,3] v, int64[batch,3] i)",

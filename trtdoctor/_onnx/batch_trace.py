@@ -110,7 +110,9 @@ class BatchTrace:
                 graphs.sizing_inputs(n) and n.op_type.startswith("Non")
                 for n in graphs.with_inner(step.node)
             )
-        if step.errors:
+        # Sizes that an input gives directly are generated ones, and their failure is not the model's.
+        given = {live.value for live in self.walk.inputs.values()}
+        if step.errors and given.isdisjoint(inputs[i] for i in graphs.sizing_inputs(step.node)):
             self.failures.append(self._blame(step, present, carriers))
         for output in step.outputs if carriers else ():
             state = self.state(output.value)

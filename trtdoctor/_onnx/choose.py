@@ -162,7 +162,10 @@ class Chooser:
         if (
             node is not None
             and node.op_type in _FAILS_BY_SHAPE
-            and not any(tensor.dynamic or tensor.shape is None for tensor in self._declared)
+            and not any(
+                tensor.dynamic or tensor.shape is None or 0 in tensor.shape
+                for tensor in self._declared
+            )
             and not graphs.data_sized(self._model.graph, names)
             and not self._model.describe(node).scope
         ):

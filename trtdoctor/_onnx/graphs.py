@@ -28,15 +28,17 @@ _RAGGED = frozenset({"NonZero", "NonMaxSuppression", "Unique", "Compress"})
 _SIZE_INPUTS = {
     "Reshape": (1,), "Expand": (1,), "Tile": (1,), "TopK": (1,), "Slice": (1, 2, 3, 4),
     "Range": (0, 1, 2), "ConstantOfShape": (0,), "Pad": (1,), "Resize": (2, 3), "Split": (1,),
-    "OneHot": (1,), "Loop": (0,),
+    "OneHot": (1,), "Loop": (0,), "Squeeze": (1,), "Unsqueeze": (1,), "Upsample": (1,),
+    "Col2Im": (1, 2), "CenterCropPad": (1,), "AffineGrid": (1,), "MaxUnpool": (2,), "DFT": (1, 2),
+    "STFT": (1, 3), "HannWindow": (0,), "HammingWindow": (0,), "BlackmanWindow": (0,),
+    "MelWeightMatrix": (0, 1), "Reduce": (1,), "SplitToSequence": (1,),
 }  # fmt: skip
 
 
 def sizing_inputs(node: NodeProto) -> tuple[int, ...]:
     """The positions of the inputs whose values decide the size of `node`'s outputs."""
-    positions = (
-        range(len(node.input)) if node.op_type in _RAGGED else _SIZE_INPUTS.get(node.op_type, ())
-    )
+    op = "Reduce" if node.op_type.startswith("Reduce") else node.op_type
+    positions = range(len(node.input)) if op in _RAGGED else _SIZE_INPUTS.get(op, ())
     return tuple(position for position in positions if position < len(node.input))
 
 

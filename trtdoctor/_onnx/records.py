@@ -72,6 +72,7 @@ class Survey(NamedTuple):
     runs: tuple[Run, ...]
     foreign: tuple[Node, ...] = ()
     not_run: tuple[str, ...] = ()
+    sized_by_data: tuple[str, ...] = ()
 
 
 class Culprit(NamedTuple):

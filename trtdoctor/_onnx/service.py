@@ -103,7 +103,9 @@ class ReferenceService:
                 outputs = tuple(OutputRun(name, outcome[name]) for name in self._reference.outputs)
                 runs.append(Run(batch, shapes, outputs, corner=corner))
         foreign = tuple(map(self._model.describe, self._reference.foreign.values()))
-        return Survey(tuple(runs), foreign, tuple(self._reference.not_run))
+        ragged = graphs.data_sized(self._model.graph, [t.name for t in trial.inputs.tensors])
+        sized_by_data = tuple(filter(ragged.__contains__, self._reference.outputs))
+        return Survey(tuple(runs), foreign, tuple(self._reference.not_run), sized_by_data)
 
     def batch_faults(self, profiles: Sequence[Profile]) -> tuple[BatchFault, ...]:
         trial = self._trial(profiles)
