@@ -116,7 +116,7 @@ def test_several_inputs_and_integer_outputs_pass():
 
 def test_a_data_dependent_output_passes():
     model = tiny_models.save(
-        "(float[batch,6] x) => (int64[2,n] y)", "p = Greater(x, zero); y = NonZero(p)", zero=0.0
+        "(float[batch,600] x) => (int64[2,n] y)", "p = Greater(x, zero); y = NonZero(p)", zero=0.0
     )
     result = check(model)
     assert not faults(result)

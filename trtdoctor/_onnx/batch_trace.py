@@ -110,7 +110,7 @@ class BatchTrace:
                 graphs.sizing_inputs(n) and n.op_type.startswith("Non")
                 for n in graphs.with_inner(step.node)
             )
-        # Sizes that an input gives directly are generated ones, and their failure is not the model's.
+        # Sizes that an input gives are generated ones, so their failure is not the model's.
         given = {live.value for live in self.walk.inputs.values()}
         if step.errors and given.isdisjoint(inputs[i] for i in graphs.sizing_inputs(step.node)):
             self.failures.append(self._blame(step, present, carriers))

@@ -114,6 +114,7 @@ def data_sized(graph: GraphProto, inputs: Iterable[str]) -> set[str]:
             and (
                 any(node.input[position] in data for position in sizing_inputs(node))
                 or any(inner.op_type in _RAGGED for inner in with_inner(node))
+                or any(data_sized(body, data) for body in bodies(node))
             )
         ):
             ragged.update(node.output)

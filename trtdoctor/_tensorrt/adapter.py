@@ -78,6 +78,13 @@ class Adapter:
 
         return Logger()
 
+    def new_parser(self, builder: Any) -> tuple[Any, Any]:
+        """An empty network, and the parser that fills it."""
+        flags = self.trt.NetworkDefinitionCreationFlag
+        explicit = self.backend.release.api < (10, 0)
+        network = builder.create_network(1 << int(flags.EXPLICIT_BATCH) if explicit else 0)
+        return network, self.trt.OnnxParser(network, self.logger)
+
     def take_log(self) -> tuple[str, ...]:
         """The distinct errors and warnings since the last call."""
         lines = tuple(dict.fromkeys(self._log))

@@ -64,11 +64,12 @@ def build(adapter: Adapter, request: BuildRequest, settings: Settings) -> tuple[
     if cache and (plan := cache.get("plan", key)):
         return Build("cached", fp16=fp16), plan
 
-    from .parsing import all_rejections, new_parser
-
     builder = adapter.trt.Builder(adapter.logger)
-    network, parser = new_parser(adapter, builder)
+    network, parser = adapter.new_parser(builder)
     if not parser.parse_from_file(str(request.path)):
+        # Imported only here, as it brings in onnx, which takes a second.
+        from .parsing import all_rejections
+
         first = parser.get_error(0).desc() if parser.num_errors else " ".join(adapter.take_errors())
         rejections = all_rejections(adapter, builder, request.path)
         return Build("rejected", rejections or (Rejection(None, first, invalid=True),)), b""

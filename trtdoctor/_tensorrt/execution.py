@@ -64,6 +64,7 @@ class Executor:
         self._context: Any = None
         self._used_allocator = False
         self._pointers: dict[str, int] = {}
+        self._least: dict[str, int] = {}
         self._reported: dict[str, Shape] = {}
         self._allocator = self._make_allocator()
 
@@ -79,7 +80,7 @@ class Executor:
     def _allocate(self, name: str, size: int) -> int:
         if name in self._pointers:
             self._driver.free(self._pointers.pop(name))
-        self._pointers[name] = self._driver.allocate(size)
+        self._pointers[name] = self._driver.allocate(max(size, self._least.get(name, 0)))
         return self._pointers[name]
 
     def _make_allocator(self) -> Any:
@@ -125,6 +126,10 @@ class Executor:
             name, shape = tensor.name, self._output_shape(tensor.name)
             if any(size < 0 for size in shape):
                 self._used_allocator = True
+                if self._adapter.backend.release.api < (10, 0):
+                    # 8.5 gives this size, and asks the allocator for it, in elements.
+                    count = self._context.get_max_output_size(name)
+                    self._least[name] = count * np.dtype(tensor.dtype).itemsize
                 self._context.set_output_allocator(name, self._allocator)
                 continue
             self._reported[name] = shape

@@ -16,13 +16,6 @@ from .records import Rejection
 _MOST_ROUNDS = 12
 
 
-def new_parser(adapter: Adapter, builder: Any) -> tuple[Any, Any]:
-    flags = adapter.trt.NetworkDefinitionCreationFlag
-    explicit = adapter.backend.release.api < (10, 0)
-    network = builder.create_network(1 << int(flags.EXPLICIT_BATCH) if explicit else 0)
-    return network, adapter.trt.OnnxParser(network, adapter.logger)
-
-
 def _rejection(model: ModelFile, node: onnx.NodeProto | None, error: Any, log: str) -> Rejection:
     reason = " ".join(error.desc().split())
     quoted = re.search(r'&& "(.+)"', reason)
@@ -76,7 +69,7 @@ def all_rejections(adapter: Adapter, builder: Any, path: Path) -> tuple[Rejectio
     types = {value.name: value for value in [*inferred.value_info, *inferred.output]}
     found: list[Rejection] = []
     for round_number in range(_MOST_ROUNDS):
-        _network, parser = new_parser(adapter, builder)
+        _network, parser = adapter.new_parser(builder)
         adapter.take_log()
         if not proto.graph.node or parser.parse(
             proto.SerializeToString(), str(model.folder / "model.onnx")
