@@ -61,6 +61,12 @@ REPAIRABLE = {
         {"token": TOKEN, "n": [2, 1, 1]},
         lambda x: np.concatenate([TOKEN.repeat(len(x), 0), x], 1),
     ),
+    "a state of two rows": (
+        f"{X} => (float[batch,4,6] y)",
+        "s = Shape(x); e = Expand(state, s); y = Add(x, e)",
+        {"state": TOKEN.repeat(2, 0)},
+        lambda x: x + TOKEN,
+    ),
     "squeeze": (
         f"{X} => (float[batch,6] y)",
         "m = ReduceMax<axes=[1]>(x); y = Squeeze(m)",

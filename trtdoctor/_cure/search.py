@@ -111,8 +111,8 @@ class Search:
                 outer = sum(each.outer for each in layouts if each)
         if op == "Squeeze" and len(step.inputs) == 1 and layouts[0] and not step.node.attribute:
             self._name_axes(step)
-        if 1 in step.errors and any(layouts):
-            self._repeat_fixed_inputs(step, layouts)
+        if 1 in step.errors and (lead := self._lead(step, layouts)):
+            self._repeat_fixed_inputs(step, layouts, *lead)
         for error in step.errors.values():
             raise Stuck(self._model.describe(step.node), f"fails at batch {self._probe}: {error}")
         self._outer.update((output.value, outer) for output in step.outputs)
@@ -239,10 +239,20 @@ class Search:
             self.edits.append(NameAxes(step.node.name, axes))
             self._walk.replace(step, 0, [source.arrays[0].squeeze(axes)])
 
-    def _repeat_fixed_inputs(self, step: Step, layouts: Sequence[Layout | None]) -> None:
-        lead, layout = next((index, each) for index, each in enumerate(layouts) if each)
-        lead_shape, changed = _shape(step, lead), {}
-        for position, live in enumerate(step.inputs[: len(step.node.input)]):
+    def _lead(self, step: Step, layouts: Sequence[Layout | None]) -> tuple[Shape, Layout] | None:
+        """The batched shape that the node's other inputs have to fit."""
+        target = step.inputs[1] if step.node.op_type == "Expand" and not layouts[0] else None
+        if target and not any(array is None for array in target.arrays):
+            traced, probed = (tuple(array.tolist()) for array in target.arrays)
+            seen = growth({self._traced: traced, self._probe: probed})
+            return (traced, Layout(seen.axis)) if seen.follows else None
+        return next(((_shape(step, i), each) for i, each in enumerate(layouts) if each), None)
+
+    def _repeat_fixed_inputs(
+        self, step: Step, layouts: Sequence[Layout | None], lead_shape: Shape, layout: Layout
+    ) -> None:
+        changed, count = {}, 1 if step.node.op_type == "Expand" else len(step.node.input)
+        for position, live in enumerate(step.inputs[:count]):
             if (
                 live is None
                 or layouts[position]
