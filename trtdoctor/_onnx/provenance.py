@@ -25,7 +25,7 @@ def exporter_of(model: ModelProto) -> Literal["torchscript", "dynamo", "tensorfl
 def source_of(node: NodeProto) -> str:
     """The PyTorch module and source line of `node`, as far as the file has them."""
     notes = {entry.key: entry.value for entry in node.metadata_props}
-    scopes = re.findall(r"'([^']+)'", notes.get("pkg.torch.onnx.name_scopes", ""))
+    scopes = re.findall(r"'([^']*)'", notes.get("pkg.torch.onnx.name_scopes", ""))
     if len(scopes) > 1:
         module = scopes[-2]
     else:

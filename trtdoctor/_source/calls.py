@@ -32,10 +32,20 @@ _SEQUENCES = frozenset({"vector", "deque", "list", "array", "queue", "span", "Li
 _MAPPINGS = frozenset({"map", "unordered_map", "dict", "Dict"})
 
 
+def _element_type(written: str) -> str:
+    return (
+        written.removesuffix("[]")
+        if written.endswith("[]")
+        else written.partition("<")[2].rpartition(">")[0]
+    )
+
+
 def typed(value: Value, written: str) -> Value:
     """Gives an object of unknown origin the kind that its declared type names."""
     if written and not (value.is_object or value.known):
         words = type_words(written)
+        if base_type(written) in _SEQUENCES:
+            value.fields.setdefault("<element>", constant(_element_type(written)))
         if (
             _SEQUENCES.isdisjoint(words)
             and _MAPPINGS.isdisjoint(words)
@@ -219,7 +229,12 @@ def call(walk: Walk, node: ast.Call) -> Value:
     if any(isinstance(each, ast.Starred) for each in node.args):
         arguments = [item.value for item in expressions.spread_out(walk, node.args)]
     else:
-        arguments = [expressions.evaluate(walk, each) for each in node.args]
+        # CUDA writes the one element whose address it is given, and none beyond it.
+        direct = walk.cpp and callee.name.startswith("cu")
+        nodes = (
+            each.value if direct and isinstance(each, AddressOf) else each for each in node.args
+        )
+        arguments = [expressions.evaluate(walk, each) for each in nodes]
     keywords = {each.arg or "": expressions.evaluate(walk, each.value) for each in node.keywords}
     return invoke(walk, callee, arguments, keywords, line_of(node), node.args)
 
@@ -260,8 +275,7 @@ def build(walk: Walk, written: str, arguments: list[Value], braces: bool, line: 
 
 def _sequence(walk: Walk, written: str, arguments: list[Value], braces: bool, line: int) -> Value:
     made = collection([])
-    element = "" if written.endswith("[]") else written.partition("<")[2].rpartition(">")[0]
-    made.fields["<element>"] = constant(element or written.removesuffix("[]"))
+    made.fields["<element>"] = constant(_element_type(written))
     if arguments and arguments[0].items is not None and (not braces or len(arguments) == 1):
         made.fields[ITEMS], made.kind = arguments[0].items, arguments[0].kind
     elif braces:

@@ -87,6 +87,11 @@ def destroy(context: Value) -> None:
         history(context).destroyed = True
 
 
+def _profiles_have_owners(walk: Walk) -> bool:
+    """Before TensorRT 10, a profile has its own binding slots and one context at a time."""
+    return walk.release is None or walk.release.api < (10, 0)
+
+
 def _holder(walk: Walk, context: Value, profile: Value | None) -> Value | None:
     """The other live context of the same engine that holds `profile`, by default profile 0."""
     engine = history(context).engine
@@ -108,7 +113,8 @@ def _holder(walk: Walk, context: Value, profile: Value | None) -> Value | None:
 
 def create(walk: Walk, engine: Value, line: int) -> Value:
     context = Value(kind="context", fields={_HISTORY: History(line, engine)})
-    history(context).blocked_by = _holder(walk, context, None)
+    if _profiles_have_owners(walk):
+        history(context).blocked_by = _holder(walk, context, None)
     history(context).settled = STATIC in engine.fields
     walk.in_threads += [context] if walk.thread_depth else []
     walk.profile_events += 1
@@ -151,6 +157,8 @@ def _other_profile(walk: Walk, context: Value) -> Selection | None:
     """The selection, if it may be of a profile other than 0 on the path that is being taken."""
     selection = state(context).selection
     if selection is None or selection.profile.is_null or LOST in context.fields:
+        return None
+    if not _profiles_have_owners(walk):
         return None
     chosen_by = tags_of([selection.profile, *(branch.test for branch in selection.branches)])
     later = (

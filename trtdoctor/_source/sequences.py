@@ -42,12 +42,19 @@ def _length(call: Call) -> Value:
     return call.result(counts="bindings" if counted and counted.kind == "engine" else counted)
 
 
+def _is_uncounted(iterable: Value) -> bool:
+    return iterable.kind == "range" or not (iterable.items or iterable.kind == "engine")
+
+
+def _first_two(iterable: Value) -> list[Item]:
+    return [*containers.elements(iterable), *containers.elements(iterable)][:2]
+
+
 @handles(FUNCTIONS, "enumerate")
 def _enumerate(call: Call) -> Value:
     first = call.argument(0)
-    items = containers.elements(first)
-    uncounted = not first.items and first.kind != "engine"
-    items += containers.elements(first) if uncounted else []
+    uncounted = _is_uncounted(first)
+    items = _first_two(first) if uncounted else containers.elements(first)
     indices = (
         containers.positions(items) if len(call.given) == 1 else [Item(source()) for _ in items]
     )
@@ -60,13 +67,17 @@ def _enumerate(call: Call) -> Value:
 
 @handles(FUNCTIONS, "zip")
 def _zip(call: Call) -> Value:
-    columns = [containers.elements(each) for each in call.arguments]
+    uncounted = all(map(_is_uncounted, call.arguments))
+    columns = [
+        _first_two(each) if uncounted else containers.elements(each) for each in call.arguments
+    ]
     longest = max(columns, key=len, default=[])
     rows = (
         collection(column[min(row, len(column) - 1)].value for column in columns)
         for row in range(len(longest))
     )
-    return collection(item._replace(value=row) for item, row in zip(longest, rows, strict=True))
+    pairs = (item._replace(value=row) for item, row in zip(longest, rows, strict=True))
+    return collection(pairs, "range" if uncounted else "")
 
 
 @handles(FUNCTIONS, "any all")
