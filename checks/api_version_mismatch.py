@@ -69,6 +69,8 @@ def in_code(program: Program) -> Iterator[Finding]:
     r"nvinfer1::\w+'? has no member named '(?P<name>\w+)'",
     r"no member named '(?P<name>\w+)' in 'nvinfer1::",
     r"'(?P<name>\w+)':? is not a member of 'nvinfer1",
+    r"'(?P<name>\w+)' in namespace 'nvinfer1' does not name a",
+    r"\b(?P<name>Nv(?:UffParser|CaffeParser|Utils)\.h)'?: No such file",
     r"class \"nvinfer1::\w+\" has no member \"(?P<name>\w+)\"",
 )
 def in_log(message: Message) -> Finding:
@@ -103,4 +105,15 @@ def old_arguments(message: Message) -> Finding:
         confidence="inferred",
         fix="The named API takes tensor names, not indices, "
         "and execute_async_v3 takes only the stream.",
+    )
+
+
+@check.on_message(r"no matching function for call to [`']nvinfer1::\w+::(?P<name>\w+)\(")
+def other_overload(message: Message) -> Finding:
+    return check.finding(
+        f"{message['name']} takes other arguments in this release",
+        locations=[message.location()],
+        confidence="inferred",
+        fix="Use one of the candidates that the compiler lists. "
+        "`trtdoctor check SOURCE --target RELEASE` lists the calls that are gone.",
     )

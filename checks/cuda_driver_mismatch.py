@@ -94,3 +94,17 @@ def in_log(message: Message) -> Finding | None:
     return check.finding(
         _CUDA_ERRORS[code][0], fix=_CUDA_ERRORS[code][1], locations=[message.location()]
     )
+
+
+@check.on_message(
+    r"engine has been created with CUDA driver version (?P<built>[\d.]*\d), "
+    r"but the current CUDA driver version is (?P<here>[\d.]*\d)"
+)
+def newer_plan(message: Message) -> Finding:
+    return check.finding(
+        f"the plan was built under a driver for CUDA {message['built']}, "
+        f"and this driver is for {message['here']}",
+        fix=_UPGRADE,
+        locations=[message.location()],
+        severity="error" if message.is_error else "warning",
+    )

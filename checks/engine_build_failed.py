@@ -92,6 +92,7 @@ def no_implementation(message: Message) -> Finding:
     r"Invalid Engine\. Please ensure the engine was built correctly",
     r"Build engine failed from config file",
     r"'NoneType' object has no attribute 'serialize'",
+    r"deserialize_cuda_engine\(\): incompatible function arguments",
     r"While parsing node number \d+",
     r"Invalid Node - ",
     r"broadcast dimensions must be conformable",
@@ -113,6 +114,7 @@ def in_log(message: Message) -> Finding:
 
 @check.on_message(
     r"Error Code 2: OutOfMemory",
+    r"Cuda Error in allocate: 2 \(out of memory\)",
     r"ERROR: Try increasing the workspace size",
     r"Requested amount of GPU memory \(\d+ bytes\) could not be allocated",
     fallback=True,
@@ -134,4 +136,13 @@ def no_calibration(message: Message) -> Finding:
         locations=[message.location()],
         fix="Give a calibrator that returns at least one batch, "
         "or use a model quantised with Q/DQ nodes.",
+    )
+
+
+@check.on_message(r"(?P<node>[^\s(]+): could not find any supported formats consistent with")
+def no_format(message: Message) -> Finding:
+    return check.finding(
+        f"{message['node']} supports no format for the types of its inputs and outputs",
+        locations=[message.location()],
+        fix="Cast its inputs to a type that the layer or plugin takes.",
     )

@@ -35,6 +35,7 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
     r"Cannot find binding of given name:? (?P<name>[^\s)]+)",
     r"Given invalid tensor name: (?P<name>[^\s)]+?)\.?(?:\s|$|\))",
     r"unexpected inference (?:in|out)put '(?P<name>[^']+)'",
+    r"(?P<name>[^\s(]+) is neither input nor output, cannot set address",
 )
 def unknown_tensor(message: Message) -> Finding:
     return check.finding(
@@ -42,4 +43,29 @@ def unknown_tensor(message: Message) -> Finding:
         locations=[message.location()],
         fix="Use the engine's own names, which `trtdoctor check` on the model lists, "
         "or build the engine from the right model.",
+    )
+
+
+@check.on_message(r"condition: mEngine\.bindingIsInput\(bindingIndex\)")
+def shape_for_an_output(message: Message) -> Finding:
+    return check.finding(
+        "a shape was set on a binding that is an output of this engine",
+        locations=[message.location()],
+        fix="Set shapes on inputs only, and look their indices up by name. "
+        "An output's shape follows from the inputs.",
+    )
+
+
+@check.on_message(
+    r"tensor '(?P<name>[^']+)': the model expects \d+ dimensions \(shape (?P<engine>\[[^\]]*\])\) "
+    r"but the model configuration specifies \d+ dimensions"
+)
+def other_configuration(message: Message) -> Finding:
+    return check.finding(
+        f'"{message["name"]}" is {message["engine"]} in the engine, '
+        "and the server's configuration gives another shape",
+        locations=[message.location()],
+        fix="With max_batch_size above 0, `dims` leaves the first axis out, and the engine must "
+        "have -1 there. With 0, `dims` lists every axis.",
+        caused_by=["static-output-batch", "static-input-batch"],
     )

@@ -34,6 +34,10 @@ def on_loading(engine: Engine) -> Iterator[Finding]:
     r"generated on an incompatible device, "
     r"expecting compute (?P<gpu>\d+\.\d+) ?got compute (?P<plan>\d+\.\d+)",
     r"generated on an incompatible device",
+    r"Expected compute capability >= ?(?P<plan>\d+\.\d+) but got compute capability = ?"
+    r"(?P<gpu>\d+\.\d+)",
+    r"device is not compatible with this hardware-compatible engine",
+    r"The engine cannot run on this GPU, which has compute capability",
 )
 def other_capability(message: Message) -> Finding:
     what = (
@@ -50,6 +54,7 @@ def other_capability(message: Message) -> Finding:
     r"Unsupported SM: 0x(?P<major>[0-9a-f]{1,2})0(?P<minor>\d)",
     r"Target GPU SM (?P<major>\d+)(?P<minor>\d) is not supported by this TensorRT release",
     r"Unsupported SM",
+    r"SM version not supported in this NVRTC version",
     r"Assertion major >= 0 && major < 10 failed",
     r"is not supported by this TensorRT release",
     r"no kernel image is available for execution on the device",

@@ -85,7 +85,8 @@ def in_use(engine: Engine) -> Iterator[Finding]:
 @check.on_message(
     r"Size specified in header does not match archive size",
     r"condition: \(blob\) != nullptr",
-    r"Cannot deserialize with an empty memory buffer",
+    r"Cannot deserialize (?:with an )?empty (?:memory buffer|blob)",
+    r"blob size mismatches the size encoded in the plan header",
     r"Plan size does not match",
     r"Length in header does not match remaining archive length",
     r"CRC-32 checksum does not match",

@@ -100,7 +100,7 @@ def unknown_name(message: Message) -> Finding:
 
 
 @check.on_message(
-    r"must satisfy MIN ?<= ?OPT ?<= ?MAX",
+    r"satisfy MIN ?<= ?OPT ?<= ?MAX",
     r"contradictory IOptimizationProfile",
     r"condition: profile->isValid\(\)",
     r"condition: validate\(newEntry",
@@ -137,12 +137,23 @@ def against_the_network(message: Message) -> Finding:
     )
 
 
+@check.on_message(r"(?P<name>[^\s(]+): shape values set for non-shape input in profile")
+def values_for_a_shape(message: Message) -> Finding:
+    return _in_log(
+        message,
+        f'the profile gives values for "{message["name"]}", which is no shape tensor',
+        "Give its shapes with `set_shape`. `set_shape_input` is for shape tensors only.",
+    )
+
+
 @check.on_message(
     r"k(?P<corner>MIN|OPT|MAX) values for profile \d+ violate shape constraints",
     r"Profile k(?P<corner>MIN|OPT|MAX) values are not self-consistent",
     r"Dimensions with name (?P<axis>\S+) must be equal",
     r"has static dimensions that don't match k(?P<corner>MIN|OPT|MAX) dimensions in profile",
     r"dimensions not compatible for elementwise",
+    r"(?P<corner>Min|Max) value of this profile is not valid",
+    r"axis [1-9]\d* dimensions must be equal for concatenation",
     r"ISliceLayer has out of bounds access",
     r"volume (?:of dimensions )?exceeds",
     fallback=True,

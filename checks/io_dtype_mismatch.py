@@ -91,12 +91,14 @@ def in_code(program: Program) -> Iterator[Finding]:
     r"model provides TYPE_(?P<engine>\w+)",
     r"Input tensor: (?P<name>\S+) \| Received unexpected dtype: (?P<given>\w+)\.(?: Note: "
     r"Expected type: (?P<engine>\w+))?",
+    r"Expected input tensors to have type (?P<engine>\w+), found type (?P<given>\w+)",
 )
 def in_log(message: Message) -> Finding:
     engine = message["engine"].lower()
     note = " INT64 inputs stay INT64 from TensorRT 10 on." if engine == "int64" else ""
+    name = f'"{message["name"]}"' if message["name"] else "an input"
     return check.finding(
-        f'"{message["name"]}" is {engine or "another type"} in the engine, '
+        f"{name} is {engine or 'another type'} in the engine, "
         f"but is given as {message['given'].lower()}",
         fix=f"Use the engine's type in the configuration and for the data.{note}",
         locations=[message.location()],

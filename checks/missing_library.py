@@ -85,6 +85,16 @@ def in_log(message: Message) -> Finding | None:
     )
 
 
+@check.on_message(r"\b(?P<name>Nv(?:Infer|Onnx)\w*\.h)'?: No such file")
+def missing_header(message: Message) -> Finding:
+    return check.finding(
+        f"the compiler cannot find {message['name']}",
+        locations=[message.location()],
+        fix="Add TensorRT's include folder to the build. The pip wheels hold no headers: "
+        "install the tar file or the libnvinfer-dev package.",
+    )
+
+
 @check.on_message(r"No module named '(?P<name>tensorrt[\w.]*)'")
 def missing_module(message: Message) -> Finding:
     return check.finding(

@@ -103,6 +103,8 @@ def replaced_by_ones(message: Message) -> Finding:
     r"(?:Dynamic-shaped |dynamic )?input (?:tensor )?(?P<name>[^\s(]+) is missing "
     r"dimensions in profile",
     r"(?P<name>[^\s(]+): dynamic input is missing dimensions in profile",
+    r"(?P<name>[^\s(]+): optimization profile is missing values for shape input",
+    r"input (?:with dynamic shape|shape tensor) must have optimization profile",
     r"Optimization profile \d+ is missing values for shape input(?: tensor)?:? (?P<name>[^\s)]+)?",
 )
 def in_log(message: Message) -> Finding:

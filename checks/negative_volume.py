@@ -169,7 +169,7 @@ def wrapped_size(message: Message) -> Finding | None:
 
 
 @check.on_message(
-    r"could not broadcast input array from shape \((?P<given>\d+),?\) into shape "
+    r"could not broadcast input array from (?:the )?shape \((?P<given>\d+),?\) into shape "
     r"\((?P<room>\d+),?\)"
 )
 def room_for_one(message: Message) -> Finding | None:

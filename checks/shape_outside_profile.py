@@ -97,6 +97,8 @@ def in_log(message: Message) -> Finding:
     r"Set dimensions are (?P<given>\[[\d, ]+\])\. "
     r"Expected dimensions are (?P<expected>\[[-\d, ]+\])",
     r"condition: engineDims\.(?:nbDims|d\[i\]) == dim",
+    r"For input: \S+, failed to set shape to: (?P<given>\([\d, ]+\))",
+    r"Static dimension mismatch while setting input shape",
     r"trt failed to set (?:binding dimension|input shape) to (?P<given>\[[\d, ]+\])",
     fallback=True,
 )

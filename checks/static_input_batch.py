@@ -122,6 +122,17 @@ def other_batch(message: Message) -> Finding | None:
     )
 
 
+@check.on_message(
+    r"first dimension of tensor '(?P<name>[^']+)' expected by framework is not a variable-size"
+)
+def server_cannot_batch(message: Message) -> Finding:
+    return check.finding(
+        f'the server is set to batch, but "{message["name"]}" has a fixed first axis',
+        fix=_REBUILD,
+        locations=[message.location()],
+    )
+
+
 @check.on_message(r"Static model does not take explicit shapes")
 def static_model(message: Message) -> Finding:
     return check.finding(

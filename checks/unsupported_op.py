@@ -73,6 +73,7 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
     r"TensorRT (?:currently )?does not support (?!INT64)\w+",
     r"Unsupported ONNX data type: (?P<op>UINT\w+|STRING|COMPLEX\w+)",
     r"must be an initializer",
+    r"Layer: (?P<node>\S+)'s output can ?not be used as shape tensor",
     r"UNSUPPORTED_NODE_(?:ATTR|INPUT|DATATYPE|DYNAMIC|SHAPE)",
 )
 @check.on_message(r"UNSUPPORTED_(?:NODE|GRAPH)", r"\[8\] Assertion failed", fallback=True)
