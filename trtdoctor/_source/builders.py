@@ -91,6 +91,8 @@ def _set_dimensions(call: Call, tensor: Value) -> None:
 def _bare_build(walk: Walk, line: int, network: Value, config: Value | None) -> BareBuild | None:
     seen = walk.seen
     dynamic = seen.get("makes a dynamic input")
+    if "fixes an input's shape" in seen and not dynamic:
+        return None
     if config is None:
         if "adds a profile" in seen:
             return BareBuild("no-config", line, seen["adds a profile"], dynamic)

@@ -4,9 +4,22 @@ from __future__ import annotations
 
 import functools
 
+from .arithmetic import is_max_batch
 from .facts import Side
 from .scopes import Heap, Pass
-from .values import ITEMS, Item, Spread, Value, collection, constant, derived, join, source, tags_of
+from .values import (
+    ITEMS,
+    RESOLVED,
+    Item,
+    Spread,
+    Value,
+    collection,
+    constant,
+    derived,
+    join,
+    source,
+    tags_of,
+)
 
 _MOST_ITEMS = 32
 _MOST_PASSES = 8
@@ -71,6 +84,8 @@ def _with_slot(items: tuple[Item, ...], index: int, value: Value) -> tuple[Item,
 
 def write(heap: Heap, container: Value, key: Value, value: Value) -> None:
     items = container.items or ()
+    if container.kind == "dims" and not (value.integer == 1 or is_max_batch(value)):
+        value = value if value.negative else value.but(tags=value.tags | {RESOLVED})
     if container.items is None and key.integer is None and not (key.side or key.plain):
         container.kind = container.kind or "dict"
     if container.kind != "dict" and key.position is not None and key.position < len(items):

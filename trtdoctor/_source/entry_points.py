@@ -7,7 +7,15 @@ import functools
 from collections.abc import Iterator
 
 from . import calls, statements
-from .facts import BareBuild, Fact, ImplicitBatch, ProfileClash, UnsetAddresses, UnsetShapes
+from .facts import (
+    BareBuild,
+    Fact,
+    ImplicitBatch,
+    NegativeSize,
+    ProfileClash,
+    UnsetAddresses,
+    UnsetShapes,
+)
 from .scopes import Class, Function
 from .syntax import Routine, mentioned
 from .values import Value
@@ -44,8 +52,12 @@ class _Entries:
         """`names`, and all that the functions of those names mention in turn."""
         found, pending = set(names), list(names)
         while pending:
-            for function in self._by_name.get(pending.pop(), ()):
-                if within is None or function.member_of in (None, *within.lineage()):
+            for function in self._by_name.get(name := pending.pop(), ()):
+                # A method that names its own class makes a copy, and runs only the constructor.
+                if within is None or (
+                    function.member_of in (None, *within.lineage())
+                    and function.routine.name in (name, "__init__")
+                ):
                     pending += self._mentions(function.routine) - found
                     found |= self._mentions(function.routine)
         return found
@@ -122,6 +134,9 @@ def _in_light_of_the_file(walk: Walk) -> Iterator[Fact]:
     for fact in walk.facts:
         if isinstance(fact, UnsetShapes) and fact.kind != "switched":
             doubtful = wants_static or "sets shapes on an unseen context" in seen
+        elif isinstance(fact, NegativeSize):
+            # Room for one sample is enough for a program that never runs more.
+            doubtful = bool(fact.sign_removed_line) and sets_shapes and "sets a batch" not in seen
         elif isinstance(fact, UnsetAddresses):
             doubtful = "sets addresses on an unseen context" in seen
         elif isinstance(fact, BareBuild):
@@ -129,7 +144,13 @@ def _in_light_of_the_file(walk: Walk) -> Iterator[Fact]:
         elif isinstance(fact, ProfileClash):
             doubtful = "shares profiles" in seen
         elif isinstance(fact, ImplicitBatch):
-            doubtful = "builds an implicit batch" in seen and fact.kind != "network"
+            # A file of helpers may offer both ways to run, and leave the choice to its caller.
+            offers_both = "runs an explicit batch" in seen and fact.line == seen.get(
+                "runs an implicit batch on an unseen context"
+            )
+            doubtful = offers_both or (
+                "builds an implicit batch" in seen and fact.kind != "network"
+            )
             fact = fact._replace(explicit=fact.explicit or sets_shapes or "parses ONNX" in seen)
         else:
             doubtful = False

@@ -106,6 +106,8 @@ def global_name(walk: Walk, path: str, line: int) -> Value:
 def _count(owner: Value, name: str, line: int) -> Value | None:
     if owner.kind == "engine" and name in ("max_batch_size", "getMaxBatchSize"):
         return Value(tags=frozenset([MaxBatch(line, name)]))
+    if name == "hasImplicitBatchDimension":
+        return constant(False)
     if owner.kind == "context" and name in ("engine", "getEngine"):
         return contexts.history(owner).engine or source(kind="engine")
     if owner.kind == "context" and name in (
@@ -120,9 +122,13 @@ def _count(owner: Value, name: str, line: int) -> Value | None:
 def read_member(walk: Walk, owner: Value, name: str, line: int) -> Value | None:
     if owner.path.partition(".")[0] == "tensorrt" and not owner.kind:
         return global_name(walk, f"{owner.path}.{name}", line)
+    if owner.kind in _KINDS:
+        _used(walk, owner.kind, name, line)
+    # What is built from an ONNX model has an explicit batch.
+    if name == "has_implicit_batch_dimension":
+        return constant(False)
     if owner.kind not in _KINDS:
         return None
-    _used(walk, owner.kind, name, line)
     return (None if walk.cpp else _count(owner, name, line)) or Value(path=name, owner=owner)
 
 
@@ -280,12 +286,24 @@ def _select(call: Call, context: Value) -> None:
     contexts.select(call.walk, context, call.argument(0, "profile_index"), call.line)
 
 
+def _is_one_sample(walk: Walk, shape: Value) -> bool:
+    """Whether `shape` is 1 on every dynamic axis."""
+    inputs = walk.interface.inputs if walk.interface else ()
+    more_axes = any(isinstance(size, str) for each in inputs for size in (each.shape or ())[1:])
+    # With no model at hand, a shape of two axes may well hold a sequence's length.
+    sizes = [item.value for item in shape.items or ()]
+    return len(sizes) > 2 - bool(inputs) and sizes[0].integer == 1 and not more_axes
+
+
 @method("context", "set_binding_shape setBindingDimensions set_input_shape setInputShape")
 def _set_shape(call: Call, context: Value) -> None:
     tensor = call.argument(0, "binding", "name")
     if "inding" in call.name:
         contexts.check_index(call.walk, context, tensor, call.line)
-    used_as_limit(call.walk, [call.argument(1, "shape")])
+    shape = call.argument(1, "shape")
+    used_as_limit(call.walk, [shape])
+    if not _is_one_sample(call.walk, shape):
+        call.walk.note("sets a batch", call.line)
     contexts.set_shape(call.walk, context, tensor, call.line)
 
 
@@ -316,6 +334,7 @@ def _set_address(call: Call, context: Value) -> None:
 
 @method("context", "execute_v2 executeV2 execute_async_v2 enqueueV2")
 def _run_by_index(call: Call, context: Value) -> None:
+    call.walk.note("runs an explicit batch", call.line)
     contexts.bind_table(call.walk, context, call.argument(0, "bindings"), call.line)
     contexts.require_shapes(call.walk, context, call.line)
 
@@ -330,8 +349,10 @@ def _run_by_name(call: Call, context: Value) -> None:
 def _run_implicit(call: Call, context: Value) -> None:
     # With a batch size of 1, an explicit-batch engine runs all the same.
     batch = call.arguments[0] if call.arguments else call.keywords.get("batch_size", constant(1))
-    if batch.integer != 1:
+    if batch.integer != 1 and not call.walk.is_guarded(call.line):
         call.walk.record(ImplicitBatch("run", call.line, call.name))
+        if not contexts.history(context).line:
+            call.walk.note("runs an implicit batch on an unseen context", call.line)
 
 
 @method("context", "destroy __del__")

@@ -153,10 +153,12 @@ class Walk:
         return ending if ending in ("return", "raise") and not uncounted else None
 
     def _forget_counts(self, mark: int) -> None:
-        """A number that a loop changed depends on how often it really ran."""
+        """A number that a loop changed depends on how often it really ran. A flag does not."""
         for (_, name), (fields, old) in self.heap.before(mark).items():
             new = fields.get(name)
             if not (isinstance(new, Value) and new.known) or ASSUMED in new.tags:
+                continue
+            if isinstance(new.const, bool):
                 continue
             if old is None or old.const != new.const:
                 self.heap.store(fields, name, new.but(const=UNKNOWN, position=None))
