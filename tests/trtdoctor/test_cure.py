@@ -67,6 +67,18 @@ REPAIRABLE = {
         {"state": TOKEN.repeat(2, 0)},
         lambda x: x + TOKEN,
     ),
+    "row numbers beside columns": (
+        f"{X} => (float[batch,2,6] y)",
+        "y = GatherND(x, at)",
+        {"at": [[[0, 3], [0, 1]]]},
+        lambda x: x[:, [3, 1]],
+    ),
+    "row offsets into a flat batch": (
+        f"{X} => (float[batch,2,6] y)",
+        "f = Flatten<axis=2>(x); y = Gather(f, at)",
+        {"at": [[3, 1], [7, 5]]},
+        lambda x: x[:, [3, 1]],
+    ),
     "squeeze": (
         f"{X} => (float[batch,6] y)",
         "m = ReduceMax<axes=[1]>(x); y = Squeeze(m)",

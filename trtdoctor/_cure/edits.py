@@ -47,6 +47,21 @@ class Repeat(NamedTuple):
         return f'"{self.tensor}" {self.shape} is repeated along axis {self.axis} for each sample'
 
 
+class NumberRows(NamedTuple):
+    """The first row of a node's indices is repeated for each sample, and `stride` added each time.
+
+    `stride` is one number, or one for each entry of the last axis.
+    """
+
+    node: str
+    tensor: str
+    rank: int
+    stride: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f'the row numbers in "{self.tensor}" now run up to the batch size'
+
+
 class NameAxes(NamedTuple):
     """A Squeeze is told which axes to remove."""
 
@@ -57,11 +72,11 @@ class NameAxes(NamedTuple):
         return f"now removes only axes {list(self.axes)}"
 
 
-Edit = Rescale | Repeat | NameAxes
+Edit = Rescale | Repeat | NumberRows | NameAxes
 
 
 class _Writer:
-    """Uses only operators that have kept their form since opset 8."""
+    """Uses only operators that have kept their form since opset 8, and Range from 11."""
 
     def __init__(self, proto: ModelProto, opset: int) -> None:
         self._opset = opset
@@ -84,13 +99,23 @@ class _Writer:
         self.added.append(helper.make_node(op, inputs, [name], name, **attributes))  # type: ignore[arg-type]
         return name
 
-    def constant(self, values: Sequence[int]) -> str:
+    def constant(self, values: Sequence[int] | int) -> str:
         return self.node("Constant", value=numpy_helper.from_array(np.array(values, np.int64)))
 
     def _linear(self, fixed: str, per_sample: Sequence[int]) -> str:
         return self.node("Add", fixed, self.node("Mul", self.batch, self.constant(per_sample)))
 
+    def _numbered(self, indices: str, edit: NumberRows) -> str:
+        zero = self.constant(0)
+        rows = self.node("Range", zero, self.node("Gather", self.batch, zero), self.constant(1))
+        column = self.node("Reshape", rows, self.constant([-1] + [1] * (edit.rank - 1)))
+        first = self.node("Gather", indices, self.constant([0]))
+        return self.node("Add", first, self.node("Mul", column, self.constant(edit.stride)))
+
     def apply(self, edit: Edit, node: NodeProto) -> None:
+        if isinstance(edit, NumberRows):
+            node.input[1] = self._numbered(node.input[1], edit)
+            return
         if isinstance(edit, NameAxes):
             if self._opset < 13:
                 node.attribute.append(helper.make_attribute("axes", edit.axes))

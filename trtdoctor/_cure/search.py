@@ -18,11 +18,12 @@ from .._onnx.records import Node
 from .._onnx.stepper import Live, Step, Value, Walk
 from .._onnx.trial import Trial
 from .._result import Shape
-from .edits import Edit, NameAxes, Repeat, Rescale
+from .edits import Edit, NameAxes, NumberRows, Repeat, Rescale
 
 # The inputs of a recurrent layer that have a row for each sample, and the axis that holds it.
 _STATE_AXES = {4: 0, 5: 1, 6: 1}
 _OPEN_END = 1 << 30
+_RANGE_OPSET = 11
 
 
 class Layout(NamedTuple):
@@ -102,6 +103,8 @@ class Search:
                 outer = self._reshape(step, layout)
             elif op in ("Slice", "Split"):
                 outer = self._cut(step, layout)
+            elif op in ("Gather", "GatherND") and layout == Layout(0):
+                self._number_rows(step)
             elif op == "Resize" or (op == "Expand" and step.errors):
                 self._size_entry(step, layout)
             elif (
@@ -227,6 +230,29 @@ class Search:
             self._walk.redo(step, 1, changed)
         kept = step.outputs[0].value.shapes[0] or shape
         return max(kept[layout.axis] // block, 1)
+
+    def _number_rows(self, step: Step) -> None:
+        """Indices that hold `arange(batch)`, as `mask[rows, columns]` leaves in a static export."""
+        indices, node = step.inputs[1], step.node
+        if (
+            indices is None
+            or self._model.summary.opset < _RANGE_OPSET
+            or graphs.attribute(node, "axis" if node.op_type == "Gather" else "batch_dims", 0)
+            or not np.array_equal(*indices.arrays)
+        ):
+            return
+        given, block = indices.arrays[0], _shape(step, 0)[0] // self._traced
+        # With one axis, it is more likely a choice of rows that the author made.
+        if np.ndim(given) < 2 or given.dtype != np.int64 or len(given) != self._traced:
+            return
+        stride = (block,) + (0,) * (given.shape[-1] - 1 if node.op_type == "GatherND" else 0)
+
+        def numbered(batch: int) -> Any:
+            return given[:1] + np.arange(batch).reshape(-1, *[1] * (given.ndim - 1)) * stride
+
+        if np.array_equal(numbered(self._traced), given):
+            self.edits.append(NumberRows(node.name, indices.value.name, given.ndim, stride))
+            self._walk.redo(step, 1, {1: numbered(self._probe)})
 
     def _name_axes(self, step: Step) -> None:
         source = step.inputs[0]
