@@ -19,6 +19,7 @@ _BUNDLED_PLUGINS = frozenset(
      "VoxelGeneratorPlugin", "DecodeBbox3DPlugin"}
 )  # fmt: skip
 
+KNOWN_GAP_FIX = "Check on a machine with a GPU and TensorRT, where the build can go on."
 # The faults in a model that make TensorRT's shape analysis fail too.
 SHAPE_FAULTS = ("static-output-batch", "static-input-batch", "invalid-profile", "invalid-model")
 

@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from trtdoctor import Check, Finding, Location
 
 if TYPE_CHECKING:
     from trtdoctor.evidence import Interface, Program, Release, Tensor
+
+
+class _AtLine(Protocol):
+    @property
+    def line(self) -> int: ...
+
+
+_Fact = TypeVar("_Fact", bound=_AtLine)
 
 
 def is_static(program: Program) -> bool:
@@ -48,11 +56,26 @@ def if_dynamic(
     )
 
 
+def one_per_line(facts: Iterable[_Fact]) -> Iterable[_Fact]:
+    """A line that several paths reach is reported once, as the last of them saw it."""
+    return {fact.line: fact for fact in facts}.values()
+
+
+def with_symptoms(program: Program, line: int, notes: Mapping[Any, str]) -> list[Location]:
+    """The cause at `line`, and what happens at the other lines in `notes`."""
+    others = (program.location(at, note, "symptom") for at, note in notes.items() if at)
+    return [program.location(line), *(each for each in others if each.line != line)]
+
+
+def uses_bindings(program: Program) -> bool:
+    return any("inding" in use.name for use in program.api_uses)
+
+
 def binds_by_index(program: Program) -> bool:
     """Whether the release has only the binding API, or the file uses it."""
     if program.release and not (8, 5) <= program.release.api < (10, 0):
         return program.release.api < (8, 5)
-    return any("inding" in use.name for use in program.api_uses)
+    return uses_bindings(program)
 
 
 def literal(name: str) -> str:

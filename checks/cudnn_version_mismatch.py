@@ -45,13 +45,17 @@ def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
+def _cudnn_of(release: Release) -> str:
+    return _CUDNN[max(first for first in _CUDNN if first <= release.api)]
+
+
 def _judge(
     loaded: Library, copies: list[Library], release: Release | None
 ) -> tuple[Literal["error", "warning", "info"], str, Library | None] | None:
     """How bad it is that `loaded` won, the version that was expected, and a copy that would do."""
     have = _numbers(loaded.version)
     if loaded.name == "cuDNN" and release:
-        expected = _CUDNN[max(first for first in _CUDNN if first <= release.api)]
+        expected = _cudnn_of(release)
         want = _numbers(expected)
         fitting = [
             copy
@@ -122,7 +126,7 @@ def on_this_machine(machine: Machine) -> Iterator[Finding]:
                 else [],
             )
     if release:
-        expected = _CUDNN[max(first for first in _CUDNN if first <= release.api)]
+        expected = _cudnn_of(release)
         cudnns = [library for library in winners if library.name == "cuDNN"]
         if cudnns and all(_numbers(each.version)[:1] != _numbers(expected)[:1] for each in cudnns):
             yield check.finding(

@@ -50,9 +50,7 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
     yield check.finding(
         f"{model.backend.release} {verb} the model"
         + ", which holds operators that only TensorRT has" * known_gap,
-        fix="Check on a machine with a GPU and TensorRT, where the build can go on."
-        if known_gap
-        else _NARROW_DOWN,
+        fix=_builds.KNOWN_GAP_FIX if known_gap else _NARROW_DOWN,
         locations=places or [Location("cause", model.file)],
         severity=_builds.severity(model, known_gap),
         caused_by=_builds.SHAPE_FAULTS,

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from trtdoctor import Check, Finding
 
-from ._code import Calls
+from ._code import Calls, one_per_line
 
 if TYPE_CHECKING:
     from trtdoctor.evidence import Message, Program
@@ -45,7 +45,7 @@ def in_code(program: Program) -> Iterator[Finding]:
     # From TensorRT 10 on, these calls are gone, which api-version-mismatch reports.
     if program.release and program.release.api >= (10, 0):
         return
-    for fact in {fact.line: fact for fact in program.implicit_batches}.values():
+    for fact in one_per_line(program.implicit_batches):
         message, fix = _IN_CODE[fact.kind]
         certain = program.interface is not None or fact.kind == "network"
         if fact.kind == "max-batch" and not (certain or fact.explicit):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from trtdoctor import Check, Finding, Location
 
-from ._code import Calls, if_dynamic, is_static
+from ._code import Calls, if_dynamic, is_static, one_per_line
 
 if TYPE_CHECKING:
     from trtdoctor.evidence import Log, Message, Model, Program
@@ -54,9 +54,9 @@ def in_flags(model: Model) -> Iterator[Finding]:
 
 @check.on_program
 def in_code(program: Program) -> Iterator[Finding]:
-    for fact in (
-        {} if is_static(program) else {fact.line: fact for fact in program.bare_builds}.values()
-    ):
+    if is_static(program):
+        return
+    for fact in one_per_line(program.bare_builds):
         message, note = _IN_CODE[fact.kind]
         notes = {fact.other_line: note, fact.dynamic_line: "makes an input dynamic"}
         yield if_dynamic(

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 from trtdoctor import Check, Finding, Location
 
-from ._code import Calls, if_dynamic
+from ._code import Calls, if_dynamic, with_symptoms
 from ._wording import engine_shape
 
 if TYPE_CHECKING:
@@ -114,14 +114,7 @@ def in_code(program: Program) -> Iterator[Finding]:
             message,
             fix=_FIX,
             proof=proof,
-            locations=[
-                program.location(line),
-                *(
-                    program.location(at, note, "symptom")
-                    for at, note in notes.items()
-                    if at != line
-                ),
-            ],
+            locations=with_symptoms(program, line, notes),
             fix_code=f"{calls.set_shapes()}\n"
             f"{calls.read_shape(tensors[0] if len(tensors) == 1 else None)}",
         )

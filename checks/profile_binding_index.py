@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 from trtdoctor import Check, Finding, Location
 
-from ._code import Calls, if_dynamic, is_static
+from ._code import Calls, if_dynamic, is_static, uses_bindings
 
 if TYPE_CHECKING:
     from trtdoctor.evidence import Deployment, Engine, Interface, Message, Program
@@ -68,11 +68,7 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
 
 @check.on_program
 def in_code(program: Program) -> Iterator[Finding]:
-    has_offsets = (
-        program.release.api < (10, 0)
-        if program.release
-        else any("inding" in use.name for use in program.api_uses)
-    )
+    has_offsets = program.release.api < (10, 0) if program.release else uses_bindings(program)
     if is_static(program) or not has_offsets:
         return
     for selection in dict.fromkeys(fact.selection_line for fact in program.first_profile_slots):

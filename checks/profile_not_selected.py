@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from trtdoctor import Check, Finding, Skip
 
-from ._code import Calls, if_dynamic, is_static
+from ._code import Calls, if_dynamic, is_static, one_per_line, uses_bindings, with_symptoms
 
 if TYPE_CHECKING:
     from trtdoctor.evidence import Message, Program
@@ -34,11 +34,11 @@ def in_code(program: Program) -> Iterator[Finding]:
     release = program.release
     if is_static(program) or not program.profile_clashes or (release and release.api >= (10, 0)):
         return
-    if release is None and not any("inding" in use.name for use in program.api_uses):
+    if release is None and not uses_bindings(program):
         raise Skip(
             "contexts share a profile, which is a fault only before TensorRT 10: give --target"
         )
-    for fact in {fact.line: fact for fact in program.profile_clashes}.values():
+    for fact in one_per_line(program.profile_clashes):
         profile = "the same profile" if fact.profile is None else f"profile {fact.profile}"
         message = (
             f"two live contexts select {profile}"
@@ -49,11 +49,6 @@ def in_code(program: Program) -> Iterator[Finding]:
             fact.holder_line: "makes the context that holds it",
             fact.use_line: "uses it without one",
         }
-        places = [
-            program.location(line, note, "symptom")
-            for line, note in notes.items()
-            if line and line != fact.line
-        ]
         proof = (
             ["TensorRT 8.6 allows this if the engine was built with profile sharing"]
             if release and release.api == (8, 6)
@@ -64,7 +59,7 @@ def in_code(program: Program) -> Iterator[Finding]:
             program,
             message,
             fix=_FIX,
-            locations=[program.location(fact.line), *places],
+            locations=with_symptoms(program, fact.line, notes),
             proof=proof,
             fix_code=Calls.for_program(program).select("worker"),
         )

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 from trtdoctor import Check, Finding, Location
 
-from ._code import Calls, if_dynamic, is_static
+from ._code import Calls, if_dynamic, is_static, one_per_line
 from ._wording import listed, named
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def in_code(program: Program) -> Iterator[Finding]:
     if is_static(program):
         return
     calls = Calls.for_program(program)
-    for fact in {fact.line: fact for fact in program.unset_shapes}.values():
+    for fact in one_per_line(program.unset_shapes):
         # From TensorRT 10 on, it is not known whether a switch discards the shapes.
         if fact.kind == "switched" and program.release and program.release.api >= (10, 0):
             continue

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from trtdoctor import Check, Finding
 
-from ._code import Calls
+from ._code import Calls, one_per_line
 from ._wording import listed
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _FIX = "Give every input and every output its device pointer before the run."
 
 @check.on_program
 def in_code(program: Program) -> Iterator[Finding]:
-    for fact in {fact.line: fact for fact in program.unset_addresses}.values():
+    for fact in one_per_line(program.unset_addresses):
         yield check.finding(
             f"the context runs with no address for {listed(fact.missing) or 'any tensor'}",
             fix=_FIX,

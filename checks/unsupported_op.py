@@ -50,9 +50,7 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
                     if known_gap
                     else f"this use of {operators}"
                 ),
-                fix="Check on a machine with a GPU and TensorRT, where the build can go on."
-                if known_gap
-                else _FIX,
+                fix=_builds.KNOWN_GAP_FIX if known_gap else _FIX,
                 locations=[
                     node.location(model.file, f"is refused: {reason}")
                     for node, reason in group[:_MOST_NODES]

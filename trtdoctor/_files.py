@@ -12,6 +12,9 @@ from typing import BinaryIO
 
 from ._errors import UsageError
 
+# ONNX has no magic number: this is its IR version, and the tag of the field after it.
+ONNX_START = rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]"
+
 
 @contextlib.contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:

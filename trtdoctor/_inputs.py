@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from ._errors import UsageError
+from ._files import ONNX_START
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -51,9 +52,7 @@ def kind_of(path: Path) -> str:
         return kind
     if re.match(rb"(?s)..\x00\x00\{\"", head):
         return "plan"
-    is_binary_model = re.match(
-        rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]|PK\x03\x04|\x80[\x02-\x05]", head
-    )
+    is_binary_model = re.match(ONNX_START + rb"|PK\x03\x04|\x80[\x02-\x05]", head)
     return "model" if is_binary_model or path.suffix.lower() in _CHECKPOINT_SUFFIXES else "log"
 
 

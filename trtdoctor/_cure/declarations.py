@@ -30,7 +30,7 @@ def static_batch_axes(
     states = {
         name
         for node in model.nodes.values()
-        if node.op_type in ("LSTM", "GRU", "RNN")
+        if node.op_type in graphs.RECURRENT
         for name in node.input[5:7]
     }
     lead = min(fixed, key=lambda tensor: (tensor.name in states, len(tensor.shape or ()) < 2))

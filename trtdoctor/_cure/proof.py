@@ -34,15 +34,19 @@ def _rows_agree(
             )
 
 
+def refuse_mixing(trial: Trial) -> None:
+    """Raises `Skip` if the rows cannot be compared."""
+    for fault in trial.row_study.faults:
+        raise Stuck(
+            fault.culprit.node, f"{fault.culprit.action}, and only the author knows what was meant"
+        )
+
+
 def _blame(repaired: Trial) -> None:
     for fault in repaired.batch_faults:
         raise Stuck(fault.culprit.node, fault.culprit.action)
     try:
-        for mixing in repaired.row_study.faults:
-            raise Stuck(
-                mixing.culprit.node,
-                f"{mixing.culprit.action}, and only the author knows what was meant",
-            )
+        refuse_mixing(repaired)
     except Skip as reason:
         raise Stuck(None, f"its rows cannot be compared: {reason}") from None
 

@@ -285,7 +285,7 @@ class Search:
                 or not isinstance(data := live.arrays[0], np.ndarray)
             ):
                 continue
-            recurrent = step.node.op_type in ("LSTM", "GRU", "RNN")
+            recurrent = step.node.op_type in graphs.RECURRENT
             axis = (
                 _STATE_AXES.get(position, -1)
                 if recurrent

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +19,7 @@ from .._result import Profile, Tensor
 from . import declarations
 from .edits import Edit, apply_edits
 from .fix import Repair
-from .proof import prove
+from .proof import prove, refuse_mixing
 from .saving import save
 from .search import Question, Search, Stuck
 
@@ -154,7 +155,8 @@ class RepairService(ReferenceService):
         probe, unseen = [size for size in (3, 5, 7) if size != traced][:2]
         batches = sorted({1, 2, probe, unseen})
         if not notes and trial.runs_at(1) and trial.runs_at(2):
-            self._refuse_mixing(trial)
+            with contextlib.suppress(Skip):
+                refuse_mixing(trial)
         repaired, edits = (
             self._attempts(trial, traced, batches, probe)
             if notes or trial.batch_faults
@@ -176,18 +178,6 @@ class RepairService(ReferenceService):
                 )
             save(proto, self._model, path)
         return Repair(tuple(notes), traced=traced, batches=tuple(batches))
-
-    @staticmethod
-    def _refuse_mixing(trial: Trial) -> None:
-        try:
-            faults = trial.row_study.faults
-        except Skip:
-            return
-        for fault in faults:
-            raise Stuck(
-                fault.culprit.node,
-                f"{fault.culprit.action}, and only the author knows what was meant",
-            )
 
     def repair(self, profiles: Sequence[Profile], dynamic_batch: bool, path: bytes) -> Repair:
         """Writes the repaired model to `path`, if a repair is needed and can be proved."""

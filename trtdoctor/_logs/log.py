@@ -99,12 +99,12 @@ class Log:
         interface: Interface | None,
     ) -> None:
         self.file, self._target, self._interface = file, target, interface
+        owned = [(check, signature) for check in checks for signature in check._signatures]
+        literals = [longest_literal(signature.pattern) for _, signature in owned]
         self._signatures = [
-            (check, signature, longest_literal(signature.pattern).replace(" ", ""))
-            for check in checks
-            for signature in check._signatures
+            (check, signature, literal.replace(" ", ""))
+            for (check, signature), literal in zip(owned, literals, strict=True)
         ]
-        literals = [longest_literal(signature.pattern) for _, signature, _ in self._signatures]
         self._collector = Collector(literals, self._matters)
         self._head = b""
         self._numbered = True

@@ -198,7 +198,7 @@ class BatchTrace:
         fixed = [v for v in inputs if v not in carriers and self.state(v).growth.kind == "fixed"]
         sizing = {step.inputs[i].value for i in graphs.sizing_inputs(node) if step.inputs[i]}  # type: ignore[union-attr]
         fixed = [value for value in fixed if value not in sizing]
-        if node.op_type in ("LSTM", "GRU", "RNN"):
+        if node.op_type in graphs.RECURRENT:
             fixed = [each.value for each in step.inputs[4:7] if each and each.value in fixed]
         if mark is None or mark.soft:
             mark = next(filter(None, (self._origin(value, here) for value in fixed)), mark)

@@ -183,9 +183,7 @@ class Chooser:
         )
 
     def choose(self) -> Trial:
-        recurrent = any(
-            node.op_type in ("LSTM", "GRU", "RNN") for node in self._model.nodes.values()
-        )
+        recurrent = any(node.op_type in graphs.RECURRENT for node in self._model.nodes.values())
         (likeliest, *others), firm = hypotheses(
             self._declared, self._settings.batch_axis, recurrent
         )

@@ -12,6 +12,7 @@ from .._result import Tensor
 
 # These read only their input's shape or type.
 SHAPE_ONLY = frozenset({"Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"})
+RECURRENT = frozenset({"LSTM", "GRU", "RNN"})
 RANDOM = frozenset(
     {
         "RandomNormal",

@@ -135,6 +135,11 @@ def elements(iterable: Value) -> list[Item]:
     return list(iterable.items)
 
 
+def is_uncounted(iterable: Value) -> bool:
+    """Whether nothing is known of how many passes a loop over `iterable` makes."""
+    return iterable.kind == "range" or not (iterable.items or iterable.kind == "engine")
+
+
 def positions(items: list[Item]) -> list[Item]:
     """The index of each of `items`."""
     indices, exact = [], True

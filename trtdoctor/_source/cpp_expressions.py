@@ -207,10 +207,8 @@ class Expressions:
                     if inner.endswith("]")
                     else self.construct(inner, arguments)
                 )
-            is_type = function is not None and function.type == "primitive_type"
             if (
-                is_type
-                or name in _CASTS
+                name in _CASTS
                 or name in self.aliases
                 or name == "vector"
                 or name.endswith(("_ptr", "Ptr"))

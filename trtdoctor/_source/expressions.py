@@ -116,10 +116,9 @@ def evaluate_replacing(walk: Walk, target: ast.expr, node: ast.expr) -> Value:
 def spread_out(walk: Walk, nodes: Sequence[ast.expr]) -> list[Item]:
     items = []
     for node in nodes:
-        starred = isinstance(node, ast.Starred)
         items += (
             containers.elements(evaluate(walk, node.value))
-            if isinstance(node, ast.Starred) and starred
+            if isinstance(node, ast.Starred)
             else [Item(evaluate(walk, node))]
         )
     return items

@@ -42,10 +42,6 @@ def _length(call: Call) -> Value:
     return call.result(counts="bindings" if counted and counted.kind == "engine" else counted)
 
 
-def _is_uncounted(iterable: Value) -> bool:
-    return iterable.kind == "range" or not (iterable.items or iterable.kind == "engine")
-
-
 def _first_two(iterable: Value) -> list[Item]:
     return [*containers.elements(iterable), *containers.elements(iterable)][:2]
 
@@ -53,7 +49,7 @@ def _first_two(iterable: Value) -> list[Item]:
 @handles(FUNCTIONS, "enumerate")
 def _enumerate(call: Call) -> Value:
     first = call.argument(0)
-    uncounted = _is_uncounted(first)
+    uncounted = containers.is_uncounted(first)
     items = _first_two(first) if uncounted else containers.elements(first)
     indices = (
         containers.positions(items) if len(call.given) == 1 else [Item(source()) for _ in items]
@@ -67,7 +63,7 @@ def _enumerate(call: Call) -> Value:
 
 @handles(FUNCTIONS, "zip")
 def _zip(call: Call) -> Value:
-    uncounted = all(map(_is_uncounted, call.arguments))
+    uncounted = all(map(containers.is_uncounted, call.arguments))
     columns = [
         _first_two(each) if uncounted else containers.elements(each) for each in call.arguments
     ]

@@ -291,8 +291,9 @@ def _is_one_sample(walk: Walk, shape: Value) -> bool:
     inputs = walk.interface.inputs if walk.interface else ()
     more_axes = any(isinstance(size, str) for each in inputs for size in (each.shape or ())[1:])
     # With no model at hand, a shape of two axes may well hold a sequence's length.
+    least_rank = 2 if inputs else 3
     sizes = [item.value for item in shape.items or ()]
-    return len(sizes) > 2 - bool(inputs) and sizes[0].integer == 1 and not more_axes
+    return len(sizes) >= least_rank and sizes[0].integer == 1 and not more_axes
 
 
 @method("context", "set_binding_shape setBindingDimensions set_input_shape setInputShape")

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from .._release import Release
 from .._result import Interface
-from .containers import elements
+from .containers import elements, is_uncounted
 from .facts import Fact
 from .scopes import Class, Frame, Function, Heap, Pass
 from .syntax import Routine, Source, mentioned
@@ -133,7 +133,7 @@ class Walk:
 
     def loop(self, iterable: Value, body: Callable[[Value], Ending]) -> Ending:
         items, mark, events = elements(iterable), self.heap.mark, self.profile_events
-        uncounted = iterable.kind == "range" or not (iterable.items or iterable.kind == "engine")
+        uncounted = is_uncounted(iterable)
         if uncounted:
             # Only what concerns profiles can go wrong on a second pass and not on the first.
             items = items if iterable.kind == "range" else [*items, *elements(iterable)]

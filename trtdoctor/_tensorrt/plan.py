@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from .._files import impostor
+from .._files import ONNX_START, impostor
 from .._release import Release
 
 MAGICS = (b"ptrt", b"ftrt", b"vtrt")
@@ -40,7 +40,7 @@ def parse_header(head: bytes, size: int) -> PlanHeader:
     magic = head[:4]
     if magic not in MAGICS:
         mistaken = impostor(head)
-        if mistaken is None and re.match(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", head):
+        if mistaken is None and re.match(ONNX_START, head):
             mistaken = (
                 "an ONNX model",
                 "Build an engine from it: trtexec --onnx=... --saveEngine=...",
