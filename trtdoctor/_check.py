@@ -31,6 +31,11 @@ class Check:
     A function raises `Skip` where it cannot decide.
     """
 
+    id: str
+    severity: Severity
+    summary: str
+    explanation: str
+
     def __init__(self, id: str, explanation: str | None, *, severity: Severity = "error") -> None:
         if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", id):
             raise ValueError(f"a check id is lower-case words joined by hyphens, not {id!r}")

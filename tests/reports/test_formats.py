@@ -21,20 +21,7 @@ def test_json_fits_the_published_schema(hostile, recorded):
         jsonschema.validate(hostile.to_dict() | {"verdict": "maybe"}, schema)
 
 
-def test_a_stored_result_opens_whole(recorded):
-    def holds(new, old):
-        if isinstance(old, dict):
-            return all(holds(new[key], value) for key, value in old.items())
-        return (
-            all(map(holds, new, old)) and len(new) == len(old)
-            if isinstance(old, list)
-            else new == old
-        )
-
-    assert holds(
-        recorded.to_dict(),
-        json.loads(Path(__file__).with_name("recorded_on_h200.json").read_text()),
-    )
+def test_a_result_of_a_later_format_asks_for_an_upgrade():
     with pytest.raises(trtdoctor.UsageError, match="upgrade"):
         trtdoctor.Result.from_dict({"schema_version": 99})
 

@@ -45,6 +45,11 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 class Message:
     """One distinct message. `message["name"]` is a named group of the pattern, or ""."""
 
+    log: Log
+    text: str
+    line: int
+    count: int
+
     def __init__(self, log: Log, entry: Entry, match: re.Match[str] | None = None) -> None:
         self.log, self.text, self.count = log, entry.text, entry.count
         self._entry, self._groups = entry, match.groupdict() if match else {}
@@ -91,6 +96,10 @@ class Message:
 
 
 class Log:
+    """A log, or a ticket with what was pasted into it."""
+
+    file: str
+
     def __init__(
         self,
         file: str,

@@ -43,6 +43,21 @@ _Fact = TypeVar("_Fact")
 class Program:
     """`interface` and `release` are those that the code is held against, where they are known."""
 
+    file: str
+    language: str
+    interface: Interface | None
+    release: Release | None
+    notes: tuple[str, ...]
+    negative_sizes: tuple[facts.NegativeSize, ...]
+    unset_shapes: tuple[facts.UnsetShapes, ...]
+    first_profile_slots: tuple[facts.FirstProfileSlots, ...]
+    profile_clashes: tuple[facts.ProfileClash, ...]
+    bare_builds: tuple[facts.BareBuild, ...]
+    implicit_batches: tuple[facts.ImplicitBatch, ...]
+    unset_addresses: tuple[facts.UnsetAddresses, ...]
+    typed_buffers: tuple[facts.TypedBuffer, ...]
+    api_uses: tuple[facts.ApiUse, ...]
+
     def __init__(
         self,
         file: str,

@@ -36,6 +36,13 @@ def item_bytes(dtype: str) -> int:
 
 
 class Deployment:
+    """A model, an engine, or the two together: what one caller deploys."""
+
+    file: str
+    settings: Settings
+    model: Model | None
+    engine: Engine
+
     def __init__(
         self,
         model: Path | None,

@@ -38,9 +38,13 @@ class EngineRun(NamedTuple):
 class Engine:
     """`path` is None for an engine that trtdoctor builds from `model`."""
 
+    path: Path | None
+    settings: Settings
+    model: Model | None
+
     def __init__(self, path: Path | None, settings: Settings, tensorrt: TensorRT) -> None:
         self.path, self.settings, self._tensorrt = path, settings, tensorrt
-        self.model: Model | None = None
+        self.model = None
 
     @property
     def file(self) -> str:

@@ -22,6 +22,12 @@ from .._worker import Progress, Spares, Worker
 
 
 class Model:
+    """An ONNX model. `file` is its name in results."""
+
+    path: Path
+    file: str
+    settings: Settings
+
     def __init__(
         self,
         path: Path,
