@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from trtdoctor._codec import json_schema
-from trtdoctor._registry import load_checks
+from trtdoctor._records.codec import json_schema
+from trtdoctor._run.registry import load_checks
 
 DOCS = Path(__file__).resolve().parent
 EVIDENCE = {

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from ._api import check
-    from ._check import Check
-    from ._errors import Skip, UsageError
-    from ._result import Finding, Location, Result
+    from trtdoctor._records.errors import Skip, UsageError
+    from trtdoctor._records.result import Finding, Location, Result
+    from trtdoctor._run.api import check
+    from trtdoctor._run.check import Check
 
 __all__ = ["Check", "Finding", "Location", "Result", "Skip", "UsageError", "__version__", "check"]
 
 _HOMES = {
-    "check": "_api",
-    "Check": "_check",
-    "Skip": "_errors",
-    "UsageError": "_errors",
-    "Finding": "_result",
-    "Location": "_result",
-    "Result": "_result",
+    "check": "_run.api",
+    "Check": "_run.check",
+    "Skip": "_records.errors",
+    "UsageError": "_records.errors",
+    "Finding": "_records.result",
+    "Location": "_records.result",
+    "Result": "_records.result",
 }
 
 if not TYPE_CHECKING:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tiny_models
 from commands import check, faults, only_fault, outcome
-from trtdoctor._tensorrt.plan import MAGICS, parse_header
+from trtdoctor._inputs.plan import MAGICS, parse_header
 
 
 def plan_85(size=1000):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from commands import EXAMPLES, check, only_fault, run
 from trtdoctor._logs import stream
 from trtdoctor._logs.entries import longest_literal
-from trtdoctor._registry import load_checks
+from trtdoctor._run.registry import load_checks
 
 MESSAGE = (
     "[TRT] [E] 6: The engine plan file is generated on an incompatible device, "

@@ -13,7 +13,7 @@ import pytest
 
 import tiny_models
 from commands import COMMAND, EXAMPLES, linux_only, needs_rtx, run
-from trtdoctor._tensorrt.cache import Cache
+from trtdoctor._tensorrt.child.cache import Cache
 
 
 @pytest.fixture

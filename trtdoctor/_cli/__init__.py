@@ -9,8 +9,9 @@ from typing import Any
 
 import click
 
-from .._errors import Interrupted, UsageError
-from .._version import __version__
+from trtdoctor._records.errors import Interrupted, UsageError
+from trtdoctor._version import __version__
+
 from .check import check, env, report
 from .cure import fix, scaffold
 from .explain import explain

@@ -91,9 +91,9 @@ def check(
     A dash reads a log or a ticket from standard input. With no PATHS, the configuration
     names them.
     """
-    from .._api import make_job
-    from .._config import load_config
-    from .._runner import Runner
+    from trtdoctor._options.config import load_config
+    from trtdoctor._run.api import make_job
+    from trtdoctor._run.runner import Runner
 
     outputs = Outputs(options)
     command = shlex.join(["trtdoctor", "check", *ctx.meta["arguments"]])
@@ -121,9 +121,9 @@ def check(
 @check_file_option
 def env(**options: Any) -> None:
     """Shows the driver, the GPUs, each copy of the NVIDIA libraries, and which one loads."""
-    from .._inputs import Inputs
-    from .._runner import Job, Runner
-    from .._settings import Settings, read_options
+    from trtdoctor._inputs.finding import Inputs
+    from trtdoctor._options.settings import Settings, read_options
+    from trtdoctor._run.runner import Job, Runner
 
     outputs = Outputs(options, default_html=False)
     settings = Settings(**read_options(given(options)))
@@ -139,9 +139,9 @@ def report(results: tuple[Path, ...], **options: Any) -> None:
     """Merges the JSON RESULTS of CI shards, or of a CPU and a GPU job, into one verdict."""
     from dataclasses import replace
 
-    from .._codec import load_result
-    from .._gate import conclude, merge
-    from .._settings import read_options
+    from trtdoctor._options.settings import read_options
+    from trtdoctor._records.codec import load_result
+    from trtdoctor._run.verdict import conclude, merge
 
     outputs = Outputs(options)
     outputs.protect(results)

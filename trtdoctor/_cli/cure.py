@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from .._errors import Skip
+from trtdoctor._records.errors import Skip
+
 from .check import backend_options, data_options, host_code_option, target_option
 from .output import FILE, printable, say
 from .shape_flags import ShapeCommand, given, shape_options
@@ -28,8 +29,8 @@ def fix(model: Path, output: Path, dynamic_batch: bool, **options: Any) -> None:
     The result is written only if each row, at several batch sizes, equals the original's answer.
     Otherwise the exit code is 1, and the node that needs a change at the source is named.
     """
-    from .._cure.fix import fix as repair_model
-    from .._settings import Settings, read_options
+    from trtdoctor._options.settings import Settings, read_options
+    from trtdoctor._repair.fix import fix as repair_model
 
     repair = repair_model(
         model, output, Settings(**read_options(given(options))), dynamic_batch, say
@@ -67,9 +68,9 @@ def scaffold(model: Path, output: Path, **options: Any) -> None:
 
     Reading an engine's tensors needs a GPU. Reading a model's does not.
     """
-    from .._cure.scaffold import scaffold as write_runner
-    from .._files import output_file, refuse_overwrite
-    from .._settings import Settings, read_options
+    from trtdoctor._files.writing import output_file, refuse_overwrite
+    from trtdoctor._options.settings import Settings, read_options
+    from trtdoctor._scaffold.scaffold import scaffold as write_runner
 
     refuse_overwrite(output, model)
     try:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from .._errors import UsageError
+from trtdoctor._records.errors import UsageError
+
 from .check import check_file_option
 from .output import printable, say
 
@@ -16,7 +17,7 @@ from .output import printable, say
 @check_file_option
 def explain(check: str | None, check_files: tuple[str, ...]) -> None:
     """Explains CHECK: the fault, its causes and its fix. With no CHECK, lists every check."""
-    from .._registry import load_checks
+    from trtdoctor._run.registry import load_checks
 
     files = list(map(Path, check_files))
     for missing in (path for path in files if not path.is_file()):

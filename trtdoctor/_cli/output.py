@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from .._errors import UsageError
+from trtdoctor._records.errors import UsageError
 
 if TYPE_CHECKING:
-    from .._result import Result
+    from trtdoctor._records.result import Result
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -65,7 +65,7 @@ class Outputs:
     """Takes the output options out of `options`, and checks them before any work is done."""
 
     def __init__(self, options: dict[str, Any], default_html: bool = True) -> None:
-        from .._registry import renderer
+        from trtdoctor._run.registry import renderer
 
         self._format = options.pop("format_")
         self._render = renderer(self._format)
@@ -79,7 +79,7 @@ class Outputs:
             raise UsageError("two reports would be written to the same file")
 
     def protect(self, inputs: Iterable[Path | None]) -> None:
-        from .._files import refuse_overwrite
+        from trtdoctor._files.writing import refuse_overwrite
 
         existing = list(filter(None, inputs))
         for path in self._files.values():
@@ -89,16 +89,16 @@ class Outputs:
         """Compiles the HTML template while this process has nothing to do but wait for others."""
         import threading
 
-        from .._registry import renderer
-        from .._result import Result
+        from trtdoctor._records.result import Result
+        from trtdoctor._run.registry import renderer
 
         if "html" in self._files:
             threading.Thread(target=lambda: renderer("html")(Result("pass")), daemon=True).start()
 
     def deliver(self, result: Result) -> NoReturn:
         """Prints and writes the result. A file that cannot be written does not stop the others."""
-        from .._files import output_file
-        from .._registry import renderer
+        from trtdoctor._files.writing import output_file
+        from trtdoctor._run.registry import renderer
 
         failures = []
         for name, path in self._files.items():

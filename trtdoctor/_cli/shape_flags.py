@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from .._errors import UsageError
+from trtdoctor._records.errors import UsageError
+
 from .output import with_options
 
 _SHAPE_FLAG = re.compile(r"--(?:trt-)?(min|opt|max)(?:-s|S)hapes|--(shapes|profile)")
@@ -101,7 +102,7 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[dict[str,
 
 def _add(profiles: dict[int, dict[str, str]], current: int, corner: str, value: str) -> int:
     """Naming an input twice starts the next profile, as it does in Polygraphy."""
-    from .._shapes import parse_shapes
+    from trtdoctor._records.shapes import parse_shapes
 
     earlier = profiles.setdefault(current, {}).get(corner)
     if earlier and parse_shapes(earlier).keys() & parse_shapes(value).keys():

@@ -12,19 +12,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from .._check import Check, Signature
-from .._errors import Skip, UsageError
-from .._files import display_path
-from .._lazy import once
-from .._profiles import ProfileProblem, resolve_profiles
-from .._release import Release
-from .._result import Finding, Interface, Location, Subject, Tensor
+from trtdoctor._files.writing import display_path
+from trtdoctor._records.errors import Skip, UsageError
+from trtdoctor._records.lazy import once
+from trtdoctor._records.profiles import ProfileProblem, resolve_profiles
+from trtdoctor._records.release import Release
+from trtdoctor._records.result import Finding, Interface, Location, Subject, Tensor
+from trtdoctor._run.check import Check, Signature
+
 from . import pasted
 from .entries import MOST_ENTRIES, Collector, Entry, clean, longest_literal
 from .stream import MOST_LINE_BYTES, chunks
 
 if TYPE_CHECKING:
-    from .._source.program import Program
+    from trtdoctor._source.program import Program
 
 # What people paste comes at the top, or makes up a short ticket.
 _PASTED_BYTES = 512 << 10
@@ -271,7 +272,7 @@ class Log:
         """The code in Markdown fences."""
         found = []
         for code in pasted.find_code(self._lines_if(b"```")):
-            from .._source.program import analyse
+            from trtdoctor._source.program import analyse
 
             with contextlib.suppress(Skip):
                 language = "cpp" if code.count(";\n") > 2 else "python"

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .._errors import UsageError
-from .._release import Release
-from .._result import Interface, Profile, Range, Shape, Tensor
-from .._shapes import CORNERS, ProfileRequest, parse_shapes
+from trtdoctor._records.errors import UsageError
+from trtdoctor._records.release import Release
+from trtdoctor._records.result import Interface, Profile, Range, Shape, Tensor
+from trtdoctor._records.shapes import CORNERS, ProfileRequest, parse_shapes
 
 _SECTION = re.compile(r"-+ \d+ (Engine|Graph|Network) (Input|Output)\(s\)")
 _TENSOR = re.compile(r"[{\s]*(.+?) \[dtype=([\w.]+), shape=\((.*?)\)\]")

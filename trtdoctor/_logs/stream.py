@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 
-from .._text import wide_encoding
+from trtdoctor._files.text import wide_encoding
 
 CHUNK_BYTES = 4 << 20
 MOST_LINE_BYTES = 1 << 20

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from .._result import Library
+from trtdoctor._records.result import Library
 
 _FILE = re.compile(
     r"lib(nvinfer|tensorrt_rtx|cudnn|cublas|cudart|cuda)(?:-[0-9a-f]{8})?\.so\.([\d.]+)"

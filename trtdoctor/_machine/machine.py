@@ -9,10 +9,11 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._errors import Interrupted, UsageError
-from .._lazy import once
-from .._release import Release
-from .._result import Environment, Library, Load
+from trtdoctor._records.errors import Interrupted, UsageError
+from trtdoctor._records.lazy import once
+from trtdoctor._records.release import Release
+from trtdoctor._records.result import Environment, Library, Load
+
 from .copies import find_copies, identify, installed_packages
 
 ALONE, TORCH_FIRST = "on its own", "with torch imported first"
@@ -33,9 +34,9 @@ def _system() -> str:
 
 @contextlib.contextmanager
 def _probe() -> Iterator[Any]:
-    from .._worker import Worker
+    from trtdoctor._process.worker import Worker
 
-    worker = Worker("the library probe", "trtdoctor._machine.probe:Probe", progress=lambda _: None)
+    worker = Worker("the library probe", "trtdoctor._machine.child:Probe", progress=lambda _: None)
     try:
         yield lambda *call: worker.call(*call, doing="loading libraries", limit=_PROBE_SECONDS)
     finally:

@@ -1,1 +1,1 @@
-"""Runs ONNX models under onnxruntime. Only `records` is imported outside the child process."""
+"""The onnxruntime process. All but `client.py` runs in that child."""

@@ -12,20 +12,31 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import Skip
-from .._lazy import once
-from .._result import OutputRun, Profile, Run, Shape
-from .._settings import Settings
-from .._shapes import CORNERS
-from . import graphs
-from .choose import Chooser
-from .compare import compare_output, typical_size
-from .model_file import InvalidModel, ModelFile
-from .overflow import trace_overflow
-from .records import BatchFault, Flaw, Inputs, Node, Overflow, RowStudy, Summary, Survey, Tolerance
-from .reference import Reference
-from .runtime import RunError
-from .trial import Trial
+from trtdoctor._onnx.analyses.choose import Chooser
+from trtdoctor._onnx.analyses.compare import compare_output, typical_size
+from trtdoctor._onnx.analyses.overflow import trace_overflow
+from trtdoctor._onnx.analyses.trial import Trial
+from trtdoctor._onnx.execute.reference import Reference
+from trtdoctor._onnx.execute.runtime import RunError
+from trtdoctor._onnx.file.model_file import InvalidModel, ModelFile
+from trtdoctor._options.settings import Settings
+from trtdoctor._records.errors import Skip
+from trtdoctor._records.lazy import once
+from trtdoctor._records.model import (
+    BatchFault,
+    Flaw,
+    Inputs,
+    Node,
+    Overflow,
+    RowStudy,
+    Summary,
+    Survey,
+    Tolerance,
+)
+from trtdoctor._records.result import OutputRun, Profile, Run, Shape
+from trtdoctor._records.shapes import CORNERS
+
+from .file import graphs
 
 _MEMORY_SHARE = 0.75
 # A change in the last bit before one of these can change its result outright.

@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 from typing import Literal, NamedTuple
 
-from .._result import Interface, Tensor
+from trtdoctor._records.result import Interface, Tensor
+
 from .api_names import LIFETIMES
 
 

@@ -10,12 +10,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from .._errors import Skip
-from .._files import display_path
-from .._inputs import PYTHON_SUFFIXES
-from .._release import Release
-from .._result import Finding, Interface, Location, Tensor
-from .._text import decode
+from trtdoctor._files.text import decode
+from trtdoctor._files.writing import display_path
+from trtdoctor._inputs.finding import PYTHON_SUFFIXES
+from trtdoctor._records.errors import Skip
+from trtdoctor._records.release import Release
+from trtdoctor._records.result import Finding, Interface, Location, Tensor
+
 from . import facts
 from .api_names import KIND_BY_MEMBER, KIND_BY_TYPE
 
@@ -124,15 +125,15 @@ def analyse(
     """None if the code does not use TensorRT."""
     if not any(sign in text for sign in _SIGNS):
         return None
-    from .entry_points import walk_file
-    from .python_syntax import parse_python
-    from .walk import Walk
+    from trtdoctor._source.interpreter.entry_points import walk_file
+    from trtdoctor._source.state.walk import Walk
+    from trtdoctor._source.syntax.python import parse_python
 
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _STACK_FRAMES))
     try:
         if language == "cpp":
-            from .cpp_syntax import parse_cpp
+            from trtdoctor._source.syntax.cpp import parse_cpp
 
             source = parse_cpp(text, release)
         else:

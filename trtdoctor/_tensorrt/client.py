@@ -6,11 +6,11 @@ import importlib.util
 from collections.abc import Callable
 from typing import Any
 
-from .._errors import Skip
-from .._lazy import once
-from .._settings import Settings
-from .._worker import Progress, Worker
-from .records import Backend
+from trtdoctor._options.settings import Settings
+from trtdoctor._process.worker import Progress, Worker
+from trtdoctor._records.engine import Backend
+from trtdoctor._records.errors import Skip
+from trtdoctor._records.lazy import once
 
 BUILD_SECONDS = 3600.0
 STEP_SECONDS = 600.0
@@ -28,7 +28,7 @@ class TensorRT:
         both = ["tensorrt_rtx", "tensorrt"] if prefer_rtx else ["tensorrt", "tensorrt_rtx"]
         wanted = {"auto": both, "tensorrt": ["tensorrt"], "rtx": ["tensorrt_rtx"], "none": []}
         self._modules = list(filter(_installed, wanted[settings.backend]))
-        service = "trtdoctor._tensorrt.service:TensorRTService"
+        service = "trtdoctor._tensorrt.child.service:TensorRTService"
         self._worker = Worker("TensorRT", service, self._modules, settings, progress=progress)
 
     @once

@@ -8,13 +8,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .._logs.log import Log, Message
-    from .._machine.machine import Machine
-    from .._onnx.records import BatchFault, Node
-    from .._release import Release
-    from .._result import Drawing, Environment, Interface, Library, OutputRun, Run, Subject, Tensor
-    from .._source.facts import ApiUse
-    from .._source.program import Program
+    from trtdoctor._logs.log import Log, Message
+    from trtdoctor._machine.machine import Machine
+    from trtdoctor._records.model import BatchFault, Node
+    from trtdoctor._records.release import Release
+    from trtdoctor._records.result import (
+        Drawing,
+        Environment,
+        Interface,
+        Library,
+        OutputRun,
+        Run,
+        Subject,
+        Tensor,
+    )
+    from trtdoctor._source.facts import ApiUse
+    from trtdoctor._source.program import Program
+
     from ._deployment import Deployment
     from ._engine import Engine
     from ._model import Model
@@ -27,16 +37,16 @@ __all__ = [
 
 _HOMES = {
     "ApiUse": ".._source.facts",
-    "BatchFault": ".._onnx.records",
+    "BatchFault": ".._records.model",
     "Deployment": "._deployment",
     "Engine": "._engine",
     "Log": ".._logs.log",
     "Machine": ".._machine.machine",
     "Message": ".._logs.log",
     "Model": "._model",
-    "Node": ".._onnx.records",
+    "Node": ".._records.model",
     "Program": ".._source.program",
-    "Release": ".._release",
+    "Release": ".._records.release",
 }
 
 if not TYPE_CHECKING:
@@ -44,4 +54,4 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'trtdoctor.evidence' has no attribute {name!r}")
-        return getattr(import_module(_HOMES.get(name, ".._result"), __name__), name)
+        return getattr(import_module(_HOMES.get(name, ".._records.result"), __name__), name)

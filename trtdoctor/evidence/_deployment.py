@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from .._errors import Interrupted, Skip
-from .._files import sha256
-from .._lazy import once, was_used
-from .._release import Release
-from .._result import Buffer, Interface, Run, Stage, Subject
-from .._settings import Settings
-from .._tensorrt.client import TensorRT
-from .._tensorrt.plan import read_header
-from .._worker import Progress, Spares
+from trtdoctor._files.writing import sha256
+from trtdoctor._inputs.plan import read_header
+from trtdoctor._options.settings import Settings
+from trtdoctor._process.worker import Progress, Spares
+from trtdoctor._records.errors import Interrupted, Skip
+from trtdoctor._records.lazy import once, was_used
+from trtdoctor._records.release import Release
+from trtdoctor._records.result import Buffer, Interface, Run, Stage, Subject
+from trtdoctor._tensorrt.client import TensorRT
+
 from ._engine import Engine
 from ._model import Model
 

@@ -8,18 +8,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from .._errors import Interrupted, Skip
-from .._files import display_path
-from .._lazy import once
-from .._machine.machine import Machine
-from .._onnx.records import Inputs, Tolerance
-from .._release import Release
-from .._result import Interface, OutputRun, Profile, Run, Shape
-from .._settings import Settings
-from .._shapes import CORNERS
-from .._tensorrt.client import TensorRT
-from .._tensorrt.plan import PlanHeader, read_header
-from .._tensorrt.records import Backend, Executed, Loaded
+from trtdoctor._files.writing import display_path
+from trtdoctor._inputs.plan import PlanHeader, read_header
+from trtdoctor._machine.machine import Machine
+from trtdoctor._options.settings import Settings
+from trtdoctor._records.engine import Backend, Executed, Loaded
+from trtdoctor._records.errors import Interrupted, Skip
+from trtdoctor._records.lazy import once
+from trtdoctor._records.model import Inputs, Tolerance
+from trtdoctor._records.release import Release
+from trtdoctor._records.result import Interface, OutputRun, Profile, Run, Shape
+from trtdoctor._records.shapes import CORNERS
+from trtdoctor._tensorrt.client import TensorRT
+
 from ._model import Model
 
 TOLERANCES = {

@@ -7,18 +7,27 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .._errors import Interrupted, Skip
-from .._files import display_path, sha256
-from .._lazy import once
-from .._onnx.batch_axes import hypotheses, with_axes
-from .._onnx.records import BatchFault, Flaw, Inputs, Node, Overflow, RowStudy, Summary, Survey
-from .._profiles import ProfileProblem, resolve_profiles
-from .._result import Interface, Profile, Range, Run
-from .._settings import Settings
-from .._shapes import ProfileRequest, trtexec_flags
-from .._tensorrt.client import STEP_SECONDS, TensorRT
-from .._tensorrt.records import Backend, Build
-from .._worker import Progress, Spares, Worker
+from trtdoctor._files.writing import display_path, sha256
+from trtdoctor._options.settings import Settings
+from trtdoctor._process.worker import Progress, Spares, Worker
+from trtdoctor._records.batch_axes import hypotheses, with_axes
+from trtdoctor._records.engine import Backend, Build
+from trtdoctor._records.errors import Interrupted, Skip
+from trtdoctor._records.lazy import once
+from trtdoctor._records.model import (
+    BatchFault,
+    Flaw,
+    Inputs,
+    Node,
+    Overflow,
+    RowStudy,
+    Summary,
+    Survey,
+)
+from trtdoctor._records.profiles import ProfileProblem, resolve_profiles
+from trtdoctor._records.result import Interface, Profile, Range, Run
+from trtdoctor._records.shapes import ProfileRequest, trtexec_flags
+from trtdoctor._tensorrt.client import STEP_SECONDS, TensorRT
 
 
 class Model:

@@ -1,1 +1,0 @@
-"""`trtdoctor fix` and `trtdoctor scaffold`."""

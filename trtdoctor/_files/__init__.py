@@ -1,0 +1,1 @@
+"""Naming, reading and writing files."""

@@ -1,0 +1,1 @@
+"""Finds the files to check, and tells what each one is."""

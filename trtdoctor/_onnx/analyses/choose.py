@@ -1,0 +1,218 @@
+"""Chooses the reading of a model's inputs under which it is judged, and says what was assumed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from trtdoctor._onnx.execute.reference import Reference
+from trtdoctor._onnx.file import graphs
+from trtdoctor._onnx.file.model_file import InvalidModel
+from trtdoctor._onnx.inputs.given_data import load_given
+from trtdoctor._onnx.inputs.samples import Sampler, Style, role_of
+from trtdoctor._options.settings import Settings
+from trtdoctor._records.batch_axes import Axes, hypotheses, with_axes
+from trtdoctor._records.errors import Skip
+from trtdoctor._records.model import Inputs
+from trtdoctor._records.result import Profile, Shape, Tensor
+
+from .input_search import Found, InputSearch, embedding_tables
+from .trial import Trial
+
+DEFAULT_BATCHES = (1, 2, 3, 4)
+
+# With fixed shapes, these fail whatever the data.
+_FAILS_BY_SHAPE = frozenset(
+    {"Reshape", "MatMul", "Gemm", "Conv", "Concat", "Add", "Sub", "Mul", "Expand"}
+)
+
+
+def batch_sizes(inputs: Inputs, profiles: Sequence[Profile], asked: Sequence[int]) -> list[int]:
+    if asked:
+        return list(asked)
+    lead = next((t for t in inputs.tensors if t.batch_axis is not None), None)
+    if lead is None or lead.batch_axis is None or not profiles:
+        return list(DEFAULT_BATCHES)
+    ranges = [[shape[lead.batch_axis] for shape in profile[lead.name]] for profile in profiles]
+    inside = {b for b in DEFAULT_BATCHES if any(low <= b <= high for low, _, high in ranges)}
+    return sorted(inside.union(*ranges) - {0}) or [1]
+
+
+def _all_finite(trial: Trial) -> bool:
+    outputs = trial.run(trial.inputs.at(trial.working)).values()
+    return all(
+        np.isfinite(a).all() for a in outputs if isinstance(a, np.ndarray) and a.dtype.kind == "f"
+    )
+
+
+class Chooser:
+    def __init__(
+        self, reference: Reference, settings: Settings, profiles: Sequence[Profile]
+    ) -> None:
+        self._reference, self._settings, self._profiles = reference, settings, profiles
+        self._model = reference.model
+        self._declared = self._model.interface.inputs
+        given = load_given(settings.inputs, self._declared)
+        self._sampler = Sampler(settings.seed, embedding_tables(self._model), given)
+        self._given = {name: array.shape for name, array in given.items()}
+        self._failure: Found | None = None
+
+    def _trial(self, axes: Axes, *, quick: bool = False) -> Trial | None:
+        tensors = with_axes(self._declared, axes)
+        opt = (
+            {name: shapes.opt for name, shapes in self._profiles[0].items()}
+            if self._profiles
+            else {}
+        )
+        attempts: list[Mapping[str, Shape]] = [opt | self._given]
+        if opt and not quick:
+            attempts.append(self._given)
+        for known in attempts:
+            search = InputSearch(self._reference, self._sampler, tensors, known)
+            found = search.run(quick=quick)
+            if search.is_length_not_batch(found):
+                return self._trial({})
+            if found.error is None:
+                return self._settle(tensors, search, found)
+            self._failure = self._failure or found
+        return None
+
+    def _settle(self, tensors: tuple[Tensor, ...], search: InputSearch, found: Found) -> Trial:
+        """Picks the style of data: valid for every sample, and with finite outputs if any is."""
+        guess = found.guess
+        inputs = Inputs(tensors, search.shapes(guess._replace(batch=1)))
+        batches = batch_sizes(inputs, self._profiles, self._settings.batch_sizes)
+
+        def styled(style: Style) -> Trial:
+            noted = inputs._replace(assumptions=self._assumptions(tensors, guess.sizes, style))
+            return Trial(self._reference, self._sampler, noted, style, batches, guess.batch)
+
+        first = styled(guess.style)
+        first.remember(found.shapes, found.outputs)
+        roles = {role_of(t, self._sampler.tables.get(t.name)) for t in tensors}
+        trials = [first, *(styled(style) for style in ("plain", "zeros") if style != guess.style)]
+        valid = [t for t in trials[:1] if roles == {"values"} or t.samples_are_valid]
+        if not (valid and _all_finite(first)):
+            valid = [t for t in trials if t.runs_at(t.working) and t.samples_are_valid]
+        chosen = next((trial for trial in valid if _all_finite(trial)), (valid or trials)[0])
+        if (
+            "flag" in roles
+            and inputs.batched
+            and any(n.op_type == "If" for n in self._reference.nodes)
+        ):
+            # A fault may hide in the branch that the flag did not take.
+            other = styled("flipped")
+            if (
+                chosen.clean
+                and other.runs_at(guess.batch)
+                and other.samples_are_valid
+                and not other.clean
+            ):
+                return other
+        return chosen
+
+    def _assumptions(
+        self, tensors: Sequence[Tensor], sizes: Mapping[str, int], style: Style
+    ) -> tuple[str, ...]:
+        by_axis: dict[int, list[str]] = {}
+        for tensor in tensors:
+            if tensor.batch_axis is not None:
+                by_axis.setdefault(tensor.batch_axis, []).append(tensor.name)
+        axes = "; ".join(f"axis {axis} of {_listed(names)}" for axis, names in by_axis.items())
+        notes = [f"the batch is {axes}"] if axes else []
+        if sizes:
+            notes.append(_listed([f"{name} = {size}" for name, size in sizes.items()]))
+        by_data: dict[str, list[str]] = {}
+        for tensor in tensors:
+            by_data.setdefault(self._data_note(tensor, style), []).append(tensor.name)
+        if by_data:
+            notes.append("; ".join(f"{_listed(names)}: {note}" for note, names in by_data.items()))
+        return tuple(notes)
+
+    def _data_note(self, tensor: Tensor, style: Style) -> str:
+        table, varied = self._sampler.tables.get(tensor.name), style in ("varied", "flipped")
+        if tensor.name in self._given:
+            return "data from --inputs"
+        role = role_of(tensor, table)
+        return {
+            "values": "random bytes"
+            if tensor.dtype == "uint8"
+            else "random normal values"
+            if varied
+            else "random values in (0, 1)",
+            "tokens": "zeros"
+            if style == "zeros"
+            else f"random ids below {table}"
+            if table
+            else "small ids",
+            "mask": "a mask, with padding in some rows" if varied else "a full mask",
+            "lengths": "lengths that vary by row" if varied else "equal lengths",
+            "flag": "0" if style in ("flipped", "zeros") else "1",
+            "positions": "0, 1, 2, ...",
+        }.get(role, "small integers")
+
+    def _give_up(self) -> Skip | InvalidModel:
+        assert self._failure is not None and self._failure.error is not None
+        error, shapes = self._failure.error, self._failure.shapes
+        if error.out_of_memory:
+            return Skip(f"the model runs out of memory, even at its smallest batch: {error}")
+        node = self._model.nodes.get(error.node or "")
+        names = [tensor.name for tensor in self._declared]
+        if (
+            node is not None
+            and node.op_type in _FAILS_BY_SHAPE
+            and not any(
+                tensor.dynamic or tensor.shape is None or 0 in tensor.shape
+                for tensor in self._declared
+            )
+            and not graphs.data_sized(self._model.graph, names)
+            and not self._model.describe(node).scope
+        ):
+            fix = (
+                "Correct the shapes at that node, or the declared input shapes, then export again."
+            )
+            return InvalidModel(
+                f"the model fails at its own input shapes: {error}", fix, self._model.describe(node)
+            )
+        where = f" at {self._model.describe(node).name}" if node else ""
+        tried = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+        return Skip(
+            f"no generated input runs; the best try ({tried}) failed{where}: {error}. "
+            "Give working shapes with --opt-shapes, or real data with --inputs"
+        )
+
+    def choose(self) -> Trial:
+        recurrent = any(node.op_type in graphs.RECURRENT for node in self._model.nodes.values())
+        (likeliest, *others), firm = hypotheses(
+            self._declared, self._settings.batch_axis, recurrent
+        )
+        first = self._trial(likeliest)
+        if first and ((firm and not others) or first.clean):
+            return first
+        # Dropped or merged rows are no sign of a wrong axis; failures and mixing can be.
+        with contextlib.suppress(Skip):
+            if (
+                first
+                and firm
+                and not recurrent
+                and not first.failing
+                and not first.row_study.faults
+            ):
+                return first
+        for axes in others:
+            trial = self._trial(axes, quick=first is not None)
+            if trial and (
+                first is None
+                or (trial.clean and all(trial.growth(name).follows for name in trial.output_shapes))
+            ):
+                return trial
+        first = first if firm else self._trial({})
+        if first is None:
+            raise self._give_up()
+        return first
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

@@ -1,0 +1,1 @@
+"""Runs a model, whole or one node at a time."""

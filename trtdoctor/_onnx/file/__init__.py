@@ -1,0 +1,1 @@
+"""An ONNX file and its graph, with nothing run."""

@@ -1,0 +1,181 @@
+"""The options of a run. Flags, configuration files and the API are all validated here."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from trtdoctor._records.errors import UsageError, suggest
+from trtdoctor._records.release import Release
+from trtdoctor._records.shapes import CORNERS, ProfileRequest, parse_shapes
+
+STAGES = ("reference", "build", "engine-run")
+BACKENDS = ("auto", "tensorrt", "rtx", "none")
+FAIL_LEVELS = ("error", "warning", "info", "never")
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of `trtdoctor.check`: the flags of `trtdoctor check`."""
+
+    batch_sizes: Sequence[int]
+    min_shapes: str
+    opt_shapes: str
+    max_shapes: str
+    profiles: Sequence[Mapping[str, str]]
+    batch_axis: int
+    inputs: str | os.PathLike[str]
+    seed: int
+    fp16: bool
+    atol: float
+    rtol: float
+    target: str
+    backend: Literal["auto", "tensorrt", "rtx", "none"]
+    plugins: Sequence[str | os.PathLike[str]]
+    cache: bool
+    allow_host_code: bool
+    library_tactics: bool
+    timeout: float
+    select: Sequence[str]
+    ignore: Sequence[str]
+    fail_on: Literal["error", "warning", "info", "never"]
+    baseline: str | os.PathLike[str]
+    require: Sequence[str]
+    check_files: Sequence[str | os.PathLike[str]]
+
+
+class Settings(NamedTuple):
+    batch_sizes: tuple[int, ...] = ()
+    profiles: tuple[ProfileRequest, ...] = ()
+    batch_axis: int | None = None
+    inputs: Path | None = None
+    seed: int = 0
+    fp16: bool = False
+    atol: float | None = None
+    rtol: float | None = None
+    target: Release | None = None
+    backend: str = "auto"
+    plugins: tuple[Path, ...] = ()
+    cache: bool = True
+    allow_host_code: bool = False
+    library_tactics: bool = False
+    timeout: float | None = None
+    select: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    fail_on: Literal["error", "warning", "info", "never"] = "error"
+    baseline: Path | None = None
+    require: tuple[str, ...] = ()
+    check_files: tuple[Path, ...] = ()
+
+
+def _number(kind: type, least: float) -> Callable[[Any], Any]:
+    def read(value: Any) -> Any:
+        try:
+            number = kind(str(value))
+        except ValueError:
+            number = math.nan
+        if not least <= number < math.inf:
+            noun = "a whole number" if kind is int else "a number"
+            raise UsageError(f"expected {noun} of at least {least}, not {value!r}")
+        return number
+
+    return read
+
+
+def _boolean(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise UsageError(f"expected true or false, not {value!r}")
+    return value
+
+
+def _one_of(choices: Sequence[str]) -> Callable[[Any], str]:
+    def read(value: Any) -> str:
+        if value not in choices:
+            raise UsageError(f'"{value}" is not valid. {suggest(str(value), choices)}')
+        return str(value)
+
+    return read
+
+
+def _file(value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike) or not Path(value).is_file():
+        raise UsageError(f"no such file: {value}")
+    return Path(value)
+
+
+def _each(read: Callable[[Any], Any], *, split: bool = True) -> Callable[[Any], tuple[Any, ...]]:
+    def read_all(value: Any) -> tuple[Any, ...]:
+        items = value if isinstance(value, list | tuple | set | range) else [value]
+        if split:
+            items = [word for item in items for word in re.findall(r"[^,\s]+", str(item))]
+        return tuple(map(read, items))
+
+    return read_all
+
+
+def _target(value: Any) -> Release:
+    if isinstance(value, float):
+        raise UsageError(f'write it in quotes, "{value}": as a number, 10.10 would be 10.1')
+    release = Release.parse(str(value))
+    if not release.rtx and release.numbers[0] < 7:
+        raise UsageError(f"{release} is older than any release that trtdoctor knows (7)")
+    return release
+
+
+def _profile(value: Any) -> ProfileRequest:
+    if not isinstance(value, Mapping) or not value:
+        raise UsageError("a profile is a table with the keys min, opt and max")
+    for key in value:
+        _one_of(CORNERS)(key)
+    return ProfileRequest(*(parse_shapes(str(value[c])) if c in value else {} for c in CORNERS))
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "batch_sizes": lambda value: tuple(sorted(set(_each(_number(int, 1))(value)))),
+    "profiles": _each(_profile, split=False),
+    "batch_axis": _number(int, 0),
+    "inputs": _file,
+    "seed": _number(int, 0),
+    "fp16": _boolean,
+    "atol": _number(float, 0),
+    "rtol": _number(float, 0),
+    "target": _target,
+    "backend": _one_of(BACKENDS),
+    "plugins": _each(_file, split=False),
+    "cache": _boolean,
+    "allow_host_code": _boolean,
+    "library_tactics": _boolean,
+    "timeout": _number(float, 0.001),
+    "select": _each(str),
+    "ignore": _each(str),
+    "fail_on": _one_of(FAIL_LEVELS),
+    "baseline": _file,
+    "require": _each(_one_of(STAGES)),
+    "check_files": _each(_file, split=False),
+}
+
+
+def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Validates `options` and returns them as fields of `Settings`."""
+    given = {key.replace("-", "_"): value for key, value in options.items() if value is not None}
+    single = {c: given.pop(f"{c}_shapes") for c in CORNERS if f"{c}_shapes" in given}
+    if single:
+        if "profiles" in given:
+            raise UsageError("give either profiles or min-, opt- and max-shapes, not both")
+        given["profiles"] = [single]
+    fields = {}
+    for key, value in given.items():
+        name = key.replace("_", "-")
+        if key not in _READERS:
+            known = [
+                each.replace("_", "-") for each in (*Options.__annotations__, "paths", "models")
+            ]
+            raise UsageError(f'unknown setting "{name}". {suggest(name, known)}')
+        try:
+            fields[key] = _READERS[key](value)
+        except UsageError as error:
+            raise UsageError(f"{name}: {error}") from None
+    return fields

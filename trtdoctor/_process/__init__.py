@@ -1,0 +1,1 @@
+"""Child processes, in which native code can crash or hang without harm."""

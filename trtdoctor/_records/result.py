@@ -1,0 +1,281 @@
+"""What a run found. Reports are pure functions of these records.
+
+Saved results must open in every later release: add fields with defaults, and remove none.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from trtdoctor._version import __version__
+
+SCHEMA_VERSION = 1
+
+Severity = Literal["error", "warning", "info"]
+Confidence = Literal["observed", "inferred"]
+Outcome = Literal["passed", "failed", "skipped", "crashed"]
+Verdict = Literal["pass", "fail", "incomplete"]
+Shape = tuple[int, ...]
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in a model, an engine, a source file, a log or the installation."""
+
+    role: Literal["cause", "symptom"]
+    file: str | None = None
+    node: str | None = None
+    tensor: str | None = None
+    line: int | None = None
+    note: str | None = None
+    excerpt: str | None = None
+
+
+class Edge(NamedTuple):
+    """A tensor. An end that is None lies outside the drawing."""
+
+    tensor: str
+    source: int | None
+    target: int | None
+    labels: tuple[str, ...]
+
+
+class Drawing(NamedTuple):
+    """The graph around a node at fault. Each edge has one label for each entry of `legend`."""
+
+    names: tuple[str, ...]
+    operators: tuple[str, ...]
+    culprit: int
+    edges: tuple[Edge, ...]
+    legend: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault: what is wrong, where it starts, the proof and the fix."""
+
+    check: str
+    severity: Severity
+    confidence: Confidence
+    message: str
+    fix: str
+    locations: tuple[Location, ...] = ()
+    proof: tuple[str, ...] = ()
+    fix_code: str | None = None
+    drawing: Drawing | None = None
+    caused_by: tuple[str, ...] = ()
+    subject: str | None = None
+    fingerprint: str = ""
+    in_baseline: bool = False
+
+
+class CheckRun(NamedTuple):
+    check: str
+    outcome: Outcome
+    reason: str = ""
+
+
+class Stage(NamedTuple):
+    """How far the check of a model or an engine went."""
+
+    stage: str
+    ran: bool
+    detail: str
+    needed: bool = True
+
+    @property
+    def status(self) -> str:
+        return "ran" if self.ran else "did not run" if self.needed else "was not needed"
+
+
+class Tensor(NamedTuple):
+    """An input or output. An axis is a size, or a name ("?" for none) where it is dynamic."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...] | None
+    batch_axis: int | None = None
+
+    @property
+    def dynamic(self) -> bool:
+        return self.shape is not None and any(isinstance(axis, str) for axis in self.shape)
+
+
+class Range(NamedTuple):
+    min: Shape
+    opt: Shape
+    max: Shape
+
+    def admits(self, shape: Shape) -> bool:
+        return len(shape) == len(self.min) and all(
+            low <= size <= high for low, size, high in zip(self.min, shape, self.max, strict=True)
+        )
+
+
+Profile = dict[str, Range]
+
+
+class Buffer(NamedTuple):
+    """What one tensor needs under one profile. The size is None where the data decides it."""
+
+    profile: int
+    slot: int
+    tensor: str
+    largest_shape: Shape | None
+    bytes: int | None
+
+
+class Interface(NamedTuple):
+    """What a caller of the model or engine sees."""
+
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    profiles: tuple[Profile, ...] = ()
+    buffers: tuple[Buffer, ...] = ()
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.inputs + self.outputs
+
+    @property
+    def dynamic_inputs(self) -> tuple[Tensor, ...]:
+        return tuple(tensor for tensor in self.inputs if tensor.dynamic)
+
+
+class RowError(NamedTuple):
+    """One row against its reference. `excess` is the error over the tolerance: above 1 fails."""
+
+    row: int
+    excess: float
+    absolute: float
+    relative: float
+    cosine: float
+    non_finite: int = 0
+
+
+class OutputRun(NamedTuple):
+    name: str
+    shape: Shape | None
+    expected_shape: Shape | None = None
+    rows: tuple[RowError, ...] = ()
+    unstable: bool = False
+
+    @property
+    def wrong_rows(self) -> tuple[RowError, ...]:
+        return tuple(row for row in self.rows if row.excess > 1)
+
+    @property
+    def wrong_shape(self) -> bool:
+        return self.expected_shape not in (None, self.shape)
+
+    @property
+    def wrong(self) -> bool:
+        return (self.wrong_shape or bool(self.wrong_rows)) and not self.unstable
+
+
+class Run(NamedTuple):
+    """One inference. `profile` is None under onnxruntime; `corner` is min, opt, max or empty."""
+
+    batch: int | None
+    inputs: dict[str, Shape]
+    outputs: tuple[OutputRun, ...] = ()
+    error: str | None = None
+    profile: int | None = None
+    corner: str = ""
+
+    @property
+    def label(self) -> str:
+        size = "declared shapes" if self.batch is None else f"batch {self.batch}"
+        return f"{size} ({self.corner})" if self.corner else size
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One thing that was checked: a model with its engine, a source file, a log, the machine."""
+
+    file: str
+    kind: str
+    hashes: dict[str, str] = field(default_factory=dict)
+    stages: tuple[Stage, ...] = ()
+    checks: tuple[CheckRun, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    interface: Interface | None = None
+    reference_runs: tuple[Run, ...] = ()
+    engine_runs: tuple[Run, ...] = ()
+
+
+class Library(NamedTuple):
+    """A copy of TensorRT, CUDA, cuDNN or cuBLAS on disk."""
+
+    name: str
+    version: str
+    path: str
+    origin: str
+
+
+class Load(NamedTuple):
+    """The libraries that a child process ended up with."""
+
+    scenario: str
+    libraries: tuple[Library, ...] = ()
+    errors: tuple[str, ...] = ()
+
+
+class Environment(NamedTuple):
+    system: str
+    python: str
+    container: bool = False
+    driver: str | None = None
+    driver_cuda: str | None = None
+    driver_error: str | None = None
+    gpus: tuple[str, ...] = ()
+    packages: tuple[tuple[str, str], ...] = ()
+    libraries: tuple[Library, ...] = ()
+    loads: tuple[Load, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    """Everything one run, or several merged runs, found."""
+
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    checks: tuple[CheckRun, ...] = ()
+    subjects: tuple[Subject, ...] = ()
+    environments: tuple[Environment, ...] = ()
+    explanations: dict[str, str] = field(default_factory=dict)
+    incomplete: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    seed: int = 0
+    fail_on: Literal["error", "warning", "info", "never"] = "error"
+    require: tuple[str, ...] = ()
+    tool_version: str = __version__
+    schema_version: int = SCHEMA_VERSION
+
+    @property
+    def exit_code(self) -> int:
+        return {"pass": 0, "fail": 1, "incomplete": 3}[self.verdict]
+
+    def gates(self, finding: Finding) -> bool:
+        """Whether `finding` is one that fails the run."""
+        return (
+            self.fail_on != "never"
+            and not finding.in_baseline
+            and SEVERITIES.index(finding.severity) <= SEVERITIES.index(self.fail_on)
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON data."""
+        from .codec import encode
+
+        return {"schema_version": self.schema_version, **encode(self)}
+
+    @classmethod
+    def from_dict(cls, data: object) -> Result:
+        """Reads what `to_dict` wrote, in this release or an earlier one."""
+        from .codec import decode_result
+
+        return decode_result(data)

@@ -1,0 +1,1 @@
+"""The search for a repair and its proof, in an onnxruntime process."""

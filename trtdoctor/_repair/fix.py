@@ -1,0 +1,98 @@
+"""Repairs a model in a child process, and moves the result into place once it is proved."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from trtdoctor._files.writing import refuse_overwrite
+from trtdoctor._options.settings import Settings
+from trtdoctor._process.worker import Progress, Worker
+from trtdoctor._records.errors import Skip, UsageError
+from trtdoctor._records.model import Flaw, Node
+from trtdoctor._records.profiles import resolve_profiles
+from trtdoctor._tensorrt.client import BUILD_SECONDS, TensorRT
+
+
+class Repair(NamedTuple):
+    """With a `refusal`, nothing was written. It continues a sentence that begins with `node`."""
+
+    edits: tuple[str, ...] = ()
+    refusal: str | None = None
+    node: Node | None = None
+    traced: int = 0
+    batches: tuple[int, ...] = ()
+    parser: str = ""
+
+
+def _with_parser_verdict(
+    repair: Repair, tensorrt: TensorRT, original: Path, repaired: Path
+) -> Repair:
+    def refused(path: Path) -> dict[str, str]:
+        build = tensorrt.submit(
+            "build", os.fsencode(path), (), None, {}, doing="parsing the model"
+        )()
+        return {each.node.name if each.node else "": each.reason for each in build.rejections}
+
+    try:
+        release, now = tensorrt.backend.release, refused(repaired)
+    except Skip as reason:
+        return repair._replace(parser=f"TensorRT's parser was not asked: {reason}")
+    before = refused(original) if now else {}
+    for name in now.keys() - before.keys():
+        return Repair(refusal=f"{release} would refuse {name or 'the repaired model'}: {now[name]}")
+    verdict = f"still refuses {', '.join(now)}, as it does in the original" if now else "parses it"
+    return repair._replace(parser=f"{release} {verdict}")
+
+
+def fix(
+    model: Path, output: Path, settings: Settings, dynamic_batch: bool, progress: Progress
+) -> Repair:
+    refuse_overwrite(output, model)
+    service = "trtdoctor._repair.child.service:RepairService"
+    worker = Worker("onnxruntime", service, os.fsencode(model), settings, progress=progress)
+    tensorrt = TensorRT(
+        settings, progress, prefer_rtx=bool(settings.target and settings.target.rtx)
+    )
+    limit = settings.timeout or BUILD_SECONDS
+    with contextlib.closing(worker), contextlib.closing(tensorrt):
+        tensorrt.start()
+        summary = worker.call("summary", doing="reading the model", limit=limit)
+        if isinstance(summary, Flaw):
+            return Repair(refusal=f"{summary.message}. {summary.fix}".rstrip("."))
+        profiles, problems = resolve_profiles(settings.profiles, summary.interface)
+        for problem in problems:
+            raise UsageError(problem.detail)
+        try:
+            output.parent.mkdir(parents=True, exist_ok=True)
+            staging = tempfile.TemporaryDirectory(".partial", ".", output.parent)
+        except OSError as error:
+            raise UsageError(f"cannot write {output}: {error.strerror}") from None
+        with staging:
+            staged = Path(staging.name, output.name)
+            repair: Repair = worker.call(
+                "repair",
+                profiles,
+                dynamic_batch,
+                os.fsencode(staged),
+                doing="repairing the model",
+                limit=limit,
+            )
+            repair = (
+                _with_parser_verdict(repair, tensorrt, model, staged) if repair.edits else repair
+            )
+            # The model comes last, so that it never names a data file that is not there yet.
+            files = sorted(staged.parent.iterdir(), key=staged.__eq__) if repair.edits else []
+            for file in files:
+                refuse_overwrite(
+                    output.with_name(file.name),
+                    model,
+                    *map(Path, summary.data_files),
+                    *filter(None, [settings.inputs]),
+                )
+            for file in files:
+                os.replace(file, output.with_name(file.name))
+    return repair

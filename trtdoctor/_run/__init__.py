@@ -1,0 +1,1 @@
+"""One run: from inputs and checks to a verdict."""

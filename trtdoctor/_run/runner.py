@@ -1,0 +1,218 @@
+"""One run: inputs to evidence, evidence to checks, findings to a result."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from trtdoctor._files.writing import display_path, sha256
+from trtdoctor._inputs.finding import Inputs
+from trtdoctor._machine.machine import Machine
+from trtdoctor._options.settings import Settings
+from trtdoctor._process.worker import Spares
+from trtdoctor._records.errors import Interrupted, Skip
+from trtdoctor._records.release import Release
+from trtdoctor._records.result import CheckRun, Finding, Interface, Result, Subject
+
+from .check import Check
+from .examination import Examination
+from .registry import load_checks
+from .verdict import conclude
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Engine
+
+_EVIDENCE_NAMES = {
+    "model": "a model", "engine": "an engine", "deployment": "a model", "program": "source code",
+    "log": "a log", "machine": "`trtdoctor env`",
+}  # fmt: skip
+
+
+class Job(NamedTuple):
+    """`settings_for` gives the settings of a file, which a configuration may refine."""
+
+    inputs: Inputs
+    settings: Settings
+    settings_for: Callable[[Path], Settings]
+    command: str
+    progress: Callable[[str], None] = lambda _: None
+    configured_checks: Sequence[str] = ()
+
+
+class Runner:
+    def __init__(self, job: Job, *, machine_only: bool = False) -> None:
+        self._job, self._machine_only = job, machine_only
+        self._registry = load_checks(job.settings.check_files)
+        # With a plugin that failed to load, its ids are unknown through no fault of the user's.
+        if not self._registry.failures:
+            for check_id in (*job.configured_checks, *job.settings.select, *job.settings.ignore):
+                self._registry.get(check_id)
+        self._machine = Machine(job.settings.target, thorough=machine_only)
+        self._subjects: list[Subject] = []
+        self._findings: list[Finding] = []
+        self._interfaces: list[Interface] = []
+        self._releases: list[Release] = []
+
+    def _examination(self, settings: Settings) -> Examination:
+        checks = [
+            c
+            for c in self._registry.checks.values()
+            if not settings.select or c.id in settings.select
+        ]
+        return Examination(checks, settings.ignore)
+
+    def _record(self, examination: Examination, subject: Subject) -> None:
+        subject, findings = examination.finish(subject)
+        self._subjects.append(subject)
+        self._findings += findings
+
+    def _deployment(self, model: Path | None, plan: Path | None, spares: Spares) -> None:
+        from trtdoctor.evidence._deployment import Deployment
+
+        settings = self._job.settings_for(model or plan or Path())
+        examination = self._examination(settings)
+        with Deployment(model, plan, settings, self._job.progress, spares) as deployment:
+            if not settings.select:
+                deployment._start_build()
+            if deployment.model:
+                examination.show("model", deployment.model)
+            if plan:
+                self._load_messages(examination, deployment.engine)
+            examination.show("engine", deployment.engine)
+            examination.show("deployment", deployment)
+            subject = deployment._describe()
+            self._interfaces += [subject.interface] if subject.interface else []
+            self._releases += [deployment.target] if deployment.target else []
+        self._record(examination, subject)
+
+    def _load_messages(self, examination: Examination, engine: Engine) -> None:
+        """What TensorRT logs while it loads a plan is read like any other log."""
+        from trtdoctor._logs.log import Log
+
+        with contextlib.suppress(Skip, Interrupted, RuntimeError):
+            lines = engine.load.log
+            examination.show_messages(
+                Log._of_lines(engine.file, lines, examination.checks, engine.backend.release)
+            )
+
+    @property
+    def _interface(self) -> Interface | None:
+        """The one model that the code can be held against, or the first if all are alike."""
+        kinds = {bool(interface.dynamic_inputs) for interface in self._interfaces}
+        if len(kinds) != 1:
+            return None
+        return (
+            self._interfaces[0]
+            if len(set(map(repr, self._interfaces))) == 1 or kinds == {False}
+            else None
+        )
+
+    def _target(self, settings: Settings) -> Release | None:
+        return settings.target or next(iter(self._releases), None) or self._machine.installed
+
+    def _sources(self, paths: Sequence[Path]) -> None:
+        from trtdoctor._source.program import read_program
+
+        unrelated = 0
+        for path in paths:
+            settings = self._job.settings_for(path)
+            examination = self._examination(settings)
+            subject = Subject(display_path(path), "source")
+            try:
+                program = read_program(path, self._interface, self._target(settings))
+            except Exception as error:
+                # One file that the reader cannot cope with must not stop the others.
+                reason = (
+                    str(error)
+                    if isinstance(error, Skip)
+                    else f"reading {subject.file} crashed: {error!r}"
+                )
+                examination.give_up(
+                    "program", "skipped" if isinstance(error, Skip) else "crashed", reason
+                )
+                self._record(examination, replace(subject, assumptions=(f"skipped: {reason}",)))
+                continue
+            if program is None:
+                unrelated += 1
+                continue
+            examination.show("program", program)
+            examination.findings = program._unsilenced(examination.findings)
+            self._record(
+                examination,
+                replace(subject, hashes={subject.file: sha256(path)}, assumptions=program.notes),
+            )
+        if unrelated:
+            name = (
+                display_path(paths[0])
+                if len(paths) == 1
+                else f"{unrelated} source file{'s' * (unrelated > 1)}"
+            )
+            self._subjects.append(Subject(name, "other source", assumptions=("no TensorRT calls",)))
+
+    def _log(self, path: Path) -> None:
+        from trtdoctor._logs.log import Log
+
+        settings = self._job.settings_for(path)
+        examination = self._examination(settings)
+        log = Log._read(path, examination.checks, settings.target, self._interface)
+        for program in log.programs:
+            examination.show("program", program)
+        examination.passed_signatures()
+        examination.show_messages(log)
+        examination.show("log", log)
+        self._record(examination, log._describe())
+
+    def _never_ran(self, check: Check) -> CheckRun:
+        settings = self._job.settings
+        if check.id in settings.ignore or (settings.select and check.id not in settings.select):
+            return CheckRun(check.id, "skipped", "switched off by select or ignore")
+        kinds = [*check._handlers, *(["log"] if check._signatures else [])]
+        needs = " or ".join(dict.fromkeys(_EVIDENCE_NAMES[kind] for kind in kinds))
+        return CheckRun(check.id, "skipped", f"needs {needs}")
+
+    def run(self) -> Result:
+        job, settings = self._job, self._job.settings
+        baseline = None
+        if settings.baseline:
+            from trtdoctor._records.codec import load_result
+
+            baseline = load_result(settings.baseline)
+        machine_checks = self._examination(settings)
+        surveying = threading.Thread(target=lambda: self._machine.environment, daemon=True)
+        surveying.start()
+        with contextlib.closing(Spares()) as spares:
+            for model, plan in job.inputs.deployments:
+                if len(job.inputs.deployments) > 1:
+                    job.progress(f"checking {display_path(model or plan or Path())}")
+                self._deployment(model, plan, spares)
+        if job.inputs.sources:
+            self._sources(job.inputs.sources)
+        for path in job.inputs.logs:
+            self._log(path)
+        surveying.join()
+        # A log or a source file may be from any machine, so only a model brings this one in.
+        if self._machine_only or job.inputs.deployments:
+            machine_checks.show("machine", self._machine)
+            self._record(machine_checks, Subject("this machine", "machine"))
+
+        checks = self._registry.checks
+        result = Result(
+            "pass",
+            findings=tuple(self._findings),
+            checks=() if self._machine_only else tuple(map(self._never_ran, checks.values())),
+            subjects=tuple(self._subjects),
+            environments=(self._machine.environment,),
+            explanations={
+                f.check: checks[f.check].explanation for f in self._findings if f.check in checks
+            },
+            incomplete=self._registry.failures,
+            commands=(job.command,),
+            seed=settings.seed,
+            fail_on=settings.fail_on,
+            require=settings.require,
+        )
+        return conclude(result, baseline)

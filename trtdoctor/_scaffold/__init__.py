@@ -1,0 +1,1 @@
+"""`trtdoctor scaffold`."""

@@ -1,0 +1,1 @@
+"""Walks the syntax tree with stand-in values."""

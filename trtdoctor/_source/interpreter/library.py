@@ -1,0 +1,167 @@
+"""Calls into other libraries: the few that are understood, and what any other may do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from trtdoctor._source.state import containers
+from trtdoctor._source.state.arithmetic import product_of, without_sign
+from trtdoctor._source.state.call_site import FUNCTIONS, METHODS, Call, handles
+from trtdoctor._source.state.values import Value, collection, constant, lose_track, source
+from trtdoctor._source.syntax.tree import AddressOf
+from trtdoctor._source.tensorrt import contexts, tensorrt_api
+
+from . import calls, expressions, members
+
+_HARMLESS = frozenset(
+    {
+        "print",
+        "printf",
+        "isinstance",
+        "assert",
+        "id",
+        "type",
+        "repr",
+        "str",
+        "bool",
+        "format",
+        "debug",
+        "info",
+        "?",
+        "__init__",
+    }
+)
+
+
+@handles(FUNCTIONS, "int long size_t move forward ref cref cast c_void_p begin cbegin iter")
+def _same(call: Call) -> Value:
+    first = call.argument(int(call.name == "cast"))
+    if call.name == "int" and isinstance(first.const, str):
+        return (
+            constant(int(first.const), first)
+            if first.const.isdecimal() and len(first.const) < 9
+            else call.result()
+        )
+    return first
+
+
+def dims(arguments: Sequence[Value]) -> Value:
+    listed = arguments[-1].items if arguments else None
+    return collection(listed if listed is not None else arguments, "dims")
+
+
+@handles(FUNCTIONS, "Dims Dims2 Dims3 Dims4 DimsHW")
+def _dims(call: Call) -> Value:
+    return dims(call.arguments)
+
+
+@handles(FUNCTIONS, "volume prod product reduce accumulate numel")
+def _product(call: Call) -> Value | None:
+    sequence = next(
+        (each for each in (*call.arguments, call.receiver) if each and each.items), None
+    )
+    if sequence is None or sequence.items is None:
+        return None
+    factors = [item.value for item in sequence.items]
+    step = next((each for each in call.arguments if each.function), None)
+    start = next(
+        (
+            each
+            for each in call.arguments[2:]
+            if each.items is None and not each.function and not each.path
+        ),
+        constant(1),
+    )
+    if step is None:
+        return product_of([start, *factors], call.line)
+    for factor in factors:
+        start = calls.invoke(call.walk, step, [start, factor], {}, call.line)
+    return start
+
+
+@handles(FUNCTIONS, "abs fabs llabs labs absolute")
+def _absolute(call: Call) -> Value:
+    first = call.argument(0)
+    if first.items is not None:
+        return collection(
+            item._replace(value=without_sign(item.value, call.line)) for item in first.items
+        )
+    return first if (first.integer or 0) > 0 else without_sign(first, call.line)
+
+
+@handles(FUNCTIONS, "min max")
+def _extreme(call: Call) -> Value:
+    tensorrt_api.used_as_limit(call.walk, call.arguments)
+    axes = [item.value for item in call.argument(0).items or ()]
+    return next((axis for axis in axes if axis.negative and call.name == "min"), call.result())
+
+
+@handles(FUNCTIONS, "getattr")
+def _getattr(call: Call) -> Value | None:
+    if not isinstance(name := call.argument(1).const, str):
+        return None
+    with call.walk.guarded(len(call.arguments) > 2):
+        return members.read(call.walk, call.argument(0), name, call.line)
+
+
+@handles(FUNCTIONS, "hasattr")
+def _hasattr(call: Call) -> Value:
+    return tensorrt_api.has_member(call.walk, call.argument(0), call.argument(1))
+
+
+@handles(FUNCTIONS, "split startswith")
+def _text(call: Call) -> Value | None:
+    text, part = call.receiver.const if call.receiver else None, call.argument(0).const
+    if not (call.receiver and isinstance(text, str) and isinstance(part, str) and part):
+        return None
+    if call.name == "startswith":
+        return constant(text.startswith(part), call.receiver)
+    return collection(constant(piece, call.receiver) for piece in text.split(part)[:8])
+
+
+@handles(FUNCTIONS, "delete")
+def _delete(call: Call) -> Value:
+    contexts.destroy(call.argument(0))
+    return constant(None)
+
+
+def _unseen(call: Call) -> Value:
+    """Code in another file may do anything to what it is given."""
+    walk, receiver, given = call.walk, call.receiver, call.given
+    if call.name in _HARMLESS or call.name.isupper():
+        return call.result()
+    this = walk.frame.this if walk.cpp and receiver is None else receiver
+    lineage = list(this.instance_of.lineage()) if this and this.instance_of else []
+    own_call = receiver is not None or not (call.name.startswith("cu") or call.path != call.name)
+    if (
+        this
+        and own_call
+        and any(call.name in each.prototypes or not each.complete for each in lineage)
+    ):
+        given.append(this)
+    lose_track(given)
+    for value, node in zip(call.arguments, call.written, strict=False):
+        if value.function:
+            calls.follow(walk, value.function, value.owner, [], {}, defaults=False)
+        elif (
+            value.items is not None
+            and call.name not in ("fill", "fill_n", "memset")
+            and (walk.cpp or value.kind != "dims")
+        ):
+            if not call.name.startswith("cu"):
+                containers.write(walk.heap, value, source(), source())
+        elif isinstance(node, AddressOf) and not value.is_object:
+            expressions.assign(walk, node, source())
+    # What another library's class makes is no TensorRT object, whatever its methods are called.
+    return call.result(
+        kind="foreign" if call.name[:1].isupper() and not walk.cpp and "." in call.path else ""
+    )
+
+
+def call(made: Call) -> Value:
+    on_container = made.receiver is not None and made.receiver.items is not None
+    handlers = [METHODS.get(made.name) if on_container else None, FUNCTIONS.get(made.name)]
+    for handler in filter(None, handlers):
+        if (result := handler(made)) is not None:
+            return result
+    return _unseen(made)

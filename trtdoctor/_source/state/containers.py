@@ -1,0 +1,177 @@
+"""Lists, tuples, dicts, vectors and `Dims`: reading, writing and looping."""
+
+from __future__ import annotations
+
+import functools
+
+from trtdoctor._source.facts import Side
+
+from .arithmetic import is_max_batch
+from .scopes import Heap, Pass
+from .values import (
+    ITEMS,
+    RESOLVED,
+    Item,
+    Spread,
+    Value,
+    collection,
+    constant,
+    derived,
+    join,
+    source,
+    tags_of,
+)
+
+_MOST_ITEMS = 32
+_MOST_PASSES = 8
+
+
+def _same_key(first: Value | None, second: Value) -> bool:
+    if first is None:
+        return False
+    if first.known and second.known:
+        return bool(first.const == second.const)
+    return first is second or (first.side is not None and first.side is second.side)
+
+
+def _part_of(container: Value, *keys: Value) -> Value:
+    """Any part of an array is made like any other."""
+    part = derived("[]", container, dtype=container.dtype)
+    return part.but(tags=tags_of([container, *keys]))
+
+
+def read(container: Value, key: Value) -> Value:
+    items = container.items
+    if not items:
+        if container.known and isinstance(container.const, str) and key.integer is not None:
+            return constant(container.const[key.integer :][:1], container)
+        # The same key must give the same object, which may turn out to be a context.
+        name = f"[{key.const!r}]" if key.known else f"[{id(key)}]"
+        # The key is kept, so that no other object comes to have its id.
+        container.fields[f"{name} key"] = (key,)
+        found: Value = container.fields.setdefault(name, _part_of(container, key))
+        return found
+    keyed = [item.value for item in items if _same_key(item.key, key)]
+    if keyed and (container.kind == "dict" or key.integer is None):
+        return keyed[-1]
+    position = key.position if key.position is not None else key.integer
+    if container.kind != "dict" and position is not None:
+        return items[max(min(position, len(items) - 1), -len(items))].value
+    if key.side and container.kind != "dict":
+        return items[0 if key.side is Side.INPUT else -1].value
+    either: Value = functools.reduce(join, (item.value for item in items))
+    return either if either.is_object else either.but(tags=either.tags | key.tags)
+
+
+def section(container: Value, start: Value | None, stop: Value | None) -> Value:
+    items = container.items
+    bounds = [bound.integer if bound else None for bound in (start, stop)]
+    if items is None or any(bound and bound.integer is None for bound in (start, stop)):
+        return _part_of(container, *filter(None, (start, stop)))
+    kept = items[bounds[0] : bounds[1]]
+    # An open end stands for any number of elements, so a slice never uses it up.
+    if items and items[-1].spread != "one" and not kept and stop is None:
+        kept = items[-1:]
+    return collection(kept, container.kind)
+
+
+def _with_slot(items: tuple[Item, ...], index: int, value: Value) -> tuple[Item, ...]:
+    exact = next((i for i, item in enumerate(items) if item.spread != "one"), len(items))
+    if index >= exact:
+        filler = items[exact].value if exact < len(items) else constant(None)
+        items = (*items[:exact], *[Item(filler)] * (index + 1 - exact), *items[exact:])
+    return (*items[:index], Item(value), *items[index + 1 :])
+
+
+def write(heap: Heap, container: Value, key: Value, value: Value) -> None:
+    items = container.items or ()
+    if container.kind == "dims" and not (value.integer == 1 or is_max_batch(value)):
+        value = value if value.negative else value.but(tags=value.tags | {RESOLVED})
+    if container.items is None and key.integer is None and not (key.side or key.plain):
+        container.kind = container.kind or "dict"
+    if container.kind != "dict" and key.position is not None and key.position < len(items):
+        items = (
+            *items[: key.position],
+            items[key.position]._replace(value=value),
+            *items[key.position + 1 :],
+        )
+    elif container.kind != "dict" and key.integer is not None and abs(key.integer) < _MOST_ITEMS:
+        items = _with_slot(
+            items, key.integer if key.integer >= 0 else max(len(items) + key.integer, 0), value
+        )
+    elif container.kind == "dims":
+        items = (Item(value, spread="many"),)
+    else:
+        spread: Spread = "plain" if key.plain else "one" if key.known else "many"
+        items = (
+            *(item for item in items if not _same_key(item.key, key)),
+            Item(value, key, spread),
+        )
+    heap.store(container.fields, ITEMS, items[-_MOST_ITEMS:])
+
+
+def within(passes: list[Pass], value: Value) -> Item:
+    """`value`, as an element that is added on each of the loop passes under way."""
+    spreads = {each.spread for each in passes}
+    spread: Spread = "many" if "many" in spreads else "plain" if "plain" in spreads else "one"
+    return Item(value, next((each.element for each in passes if each.element.side), None), spread)
+
+
+def extend(heap: Heap, container: Value, added: list[Item]) -> None:
+    heap.store(container.fields, ITEMS, (*(container.items or ()), *added)[:_MOST_ITEMS])
+
+
+def _each_tensor(spread: Spread) -> list[Item]:
+    return [Item(source(side=side, plain=spread == "plain"), spread=spread) for side in Side]
+
+
+def elements(iterable: Value) -> list[Item]:
+    """What a loop visits. An engine has inputs and then outputs, one stand-in for each."""
+    if iterable.kind == "engine":
+        return _each_tensor("many")
+    if not iterable.items:
+        return [Item(read(iterable, source()), spread="many")]
+    if iterable.kind == "dict":
+        return [Item(item.key or source(), None, item.spread) for item in iterable.items]
+    return list(iterable.items)
+
+
+def is_uncounted(iterable: Value) -> bool:
+    """Whether nothing is known of how many passes a loop over `iterable` makes."""
+    return iterable.kind == "range" or not (iterable.items or iterable.kind == "engine")
+
+
+def positions(items: list[Item]) -> list[Item]:
+    """The index of each of `items`."""
+    indices, exact = [], True
+    for position, item in enumerate(items):
+        exact = exact and item.spread == "one"
+        side = item.value.side or (item.key.side if item.key else None)
+        index = (
+            constant(position)
+            if exact or not (position or side)
+            else source(side=side, plain=item.spread == "plain")
+        )
+        index.position = position
+        indices.append(Item(index, spread=item.spread))
+    return indices
+
+
+def counting(start: Value, stop: Value, step: Value) -> Value:
+    """`range(start, stop, step)`."""
+    if start.integer is not None and stop.integer is not None and step.integer:
+        numbers = range(start.integer, stop.integer, step.integer)
+        if 0 < len(numbers[: _MOST_PASSES + 1]) <= _MOST_PASSES:
+            return collection(map(constant, numbers))
+    if start.integer == 0 and stop.counts in ("bindings", "one profile"):
+        return collection(_each_tensor("plain" if stop.counts == "one profile" else "many"))
+    if (
+        isinstance(stop.counts, Value)
+        and stop.counts.items
+        and start.integer is not None
+        and step.integer == 1
+    ):
+        indices = positions(list(stop.counts.items))
+        return collection(indices[start.integer :] or indices[-1:])
+    later = source(position=1 if start.integer is not None and start.integer >= 0 else None)
+    return collection([Item(start, spread="many"), Item(later, spread="many")], "range")

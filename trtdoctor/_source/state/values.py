@@ -1,0 +1,251 @@
+"""Stand-ins for a program's values, and how those of two paths combine."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from trtdoctor._source.facts import Side, TensorRef
+
+if TYPE_CHECKING:
+    from .scopes import Class, Function
+
+UNKNOWN: Any = type("Unknown", (), {"__repr__": lambda _: "?"})()
+ITEMS = "<items>"
+
+# Tags say what a value was computed from. Each unknown source adds a number of its own.
+VERSION, ELEMENT_SIZE, ASSUMED, RESOLVED, ENGINE_SHAPE = (
+    "version",
+    "element size",
+    "assumed",
+    "resolved",
+    "engine shape",
+)
+_sources = itertools.count()
+
+# "one" element, "many" of them, or many that all lie in profile 0's binding slots.
+Spread = Literal["one", "many", "plain"]
+
+
+class MaxBatch(NamedTuple):
+    """The tag of what was computed from an engine's maximum batch size."""
+
+    line: int
+    name: str
+
+
+class Negative(NamedTuple):
+    """A number that holds an engine's -1 as a factor, `axes` times over."""
+
+    line: int
+    tensor: TensorRef
+    early_in: Value | None = None
+    axes: int = 1
+    sign_removed_line: int | None = None
+    scaled: bool = False
+
+
+class WrittenType(NamedTuple):
+    name: str
+    line: int
+    by_size: bool = False
+
+
+class Item(NamedTuple):
+    value: Value
+    key: Value | None = None
+    spread: Spread = "one"
+
+
+@dataclasses.dataclass(eq=False, slots=True, repr=False)
+class Value:
+    const: Any = UNKNOWN
+    tags: frozenset[object] = frozenset()
+    fields: dict[str, Any] = dataclasses.field(default_factory=dict)
+    # "dict", "dims", a kind of TensorRT object, or "foreign" for what is known to be none.
+    kind: str = ""
+    # The dotted name of something imported or undeclared, and the object that it is a member of.
+    path: str = ""
+    owner: Value | None = None
+    function: Function | None = None
+    instance_of: Class | None = None
+    defines: Class | None = None
+    negative: Negative | None = None
+    dtype: WrittenType | None = None
+    # For a tensor's name or index: which side it is on, and whether it is in profile 0's slots.
+    side: Side | None = None
+    plain: bool = False
+    # For a length, what it counts; for an index into that, the position among its items.
+    counts: Value | str | None = None
+    position: int | None = None
+    # The steps that made the value, whatever they were applied to: a hash, and their number.
+    recipe: tuple[int, int] = (0, 0)
+
+    @property
+    def known(self) -> bool:
+        return self.const is not UNKNOWN
+
+    @property
+    def integer(self) -> int | None:
+        return self.const if type(self.const) is int else None
+
+    @property
+    def items(self) -> tuple[Item, ...] | None:
+        found: tuple[Item, ...] | None = self.fields.get(ITEMS)
+        return found
+
+    @property
+    def is_null(self) -> bool:
+        return self.const is None or self.integer == 0
+
+    @property
+    def is_object(self) -> bool:
+        return (
+            bool(self.kind or self.instance_of or self.function or self.defines)
+            or ITEMS in self.fields
+        )
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition(".")[2]
+
+    @property
+    def tensor(self) -> TensorRef:
+        return self.side or (self.const if type(self.const) in (int, str) else None)
+
+    def but(self, **changes: Any) -> Value:
+        return dataclasses.replace(self, **{"fields": dict(self.fields), **changes})
+
+
+def constant(value: object, *sources: Value) -> Value:
+    recipe = (hash(value) if type(value) is int else 0, 0)
+    return Value(value, tags_of(sources), recipe=recipe)
+
+
+def named(path: str) -> Value:
+    """Something from another file. Its name is all that can show it to be a version test."""
+    words = path.lower()
+    is_version = "version" in words or ("trt" in words and any(map(str.isdigit, words)))
+    return Value(tags=frozenset([VERSION if is_version else next(_sources)]), path=path)
+
+
+def source(**properties: Any) -> Value:
+    """A value of unknown origin."""
+    return Value(tags=frozenset([next(_sources)]), **properties)
+
+
+def tags_of(values: Iterable[Value]) -> frozenset[object]:
+    return frozenset[object]().union(*(value.tags for value in values))
+
+
+def derived(step: str, *operands: Value, **properties: Any) -> Value:
+    depth = max((each.recipe[1] for each in operands), default=0) + 1
+    recipe = (hash((step, *(each.recipe[0] for each in operands))), depth)
+    return Value(tags=tags_of(operands), recipe=recipe, **properties)
+
+
+def collection(items: Iterable[Item | Value], kind: str = "") -> Value:
+    held = tuple(each if isinstance(each, Item) else Item(each) for each in items)
+    return derived("[]", *(item.value for item in held[:8]), fields={ITEMS: held}, kind=kind)
+
+
+def truth(value: Value) -> bool | None:
+    if value.known:
+        return bool(value.const)
+    return True if value.kind == "dims" else None
+
+
+def reachable(
+    roots: Iterable[Value], depth: int, skip: tuple[int, str] | None = None
+) -> Iterator[Value]:
+    """The objects that `roots` hold. `skip` names a field, by its dict's id, not to follow."""
+    seen: set[Value] = set()
+    ring = list(roots)
+    for _ in range(depth):
+        ring = [value for value in dict.fromkeys(ring) if value.fields and value not in seen]
+        seen.update(ring)
+        yield from ring
+        ring = [
+            inner
+            for value in ring
+            for name, held in value.fields.items()
+            if (id(value.fields), name) != skip
+            for inner in ([item.value for item in held] if name == ITEMS else [held])
+            if isinstance(inner, Value)
+        ]
+
+
+LOST = "<lost>"
+
+
+def lose_track(values: Iterable[Value]) -> None:
+    """Code that cannot be seen may now do anything to the TensorRT objects that `values` hold."""
+    owners = (
+        each.owner if each.owner and each.owner.kind == "context" else each for each in values
+    )
+    for value in reachable(owners, depth=3):
+        if value.kind:
+            value.fields[LOST] = True
+
+
+def _join_items(first: tuple[Item, ...], second: tuple[Item, ...]) -> tuple[Item, ...]:
+    short, long = sorted((first, second), key=len)
+    shared = (
+        b._replace(value=join(a.value, b.value)) if a is not b else a
+        for a, b in zip(short, long, strict=False)
+    )
+    extra = (
+        item._replace(spread="many") if item.spread == "one" else item
+        for item in long[len(short) :]
+    )
+    return (*shared, *extra)
+
+
+def join(first: Any, second: Any) -> Any:
+    """What a place holds after either of two paths. In doubt, the program is taken to be right."""
+    if first is second or second is None:
+        return first
+    if first is None:
+        return second
+    if not isinstance(first, Value):
+        return first.join(second) if hasattr(first, "join") else _join_items(first, second)
+    if (
+        first.known
+        and second.known
+        and type(first.const) is type(second.const)
+        and first.const == second.const
+    ):
+        return first if first.negative else second.but(tags=first.tags | second.tags)
+    for one, other in ((first, second), (second, first)):
+        # None, false and zero are how a path reports that it failed.
+        if (
+            other.known
+            and not other.const
+            and (one.is_object or one.negative or (other.const is None and not one.known))
+        ):
+            return one
+    if first.items is not None and second.items is not None:
+        return first.but(
+            fields=second.fields | first.fields | {ITEMS: _join_items(first.items, second.items)}
+        )
+    if "dims" in (first.kind, second.kind):
+        return derived("either", first, second)
+    if first.kind and first.kind == second.kind and not (first.fields and second.fields):
+        # One of them is only a declaration.
+        return first if first.fields else second
+    if first.is_object or second.is_object:
+        kept, dropped = (second, first) if second.is_object else (first, second)
+        lose_track([dropped] if dropped.is_object else [kept])
+        return kept
+    joined = derived("either", first, second)
+    joined.negative = first.negative and second.negative
+    joined.dtype = (
+        first.dtype
+        if first.dtype and second.dtype and first.dtype.name == second.dtype.name
+        else None
+    )
+    joined.side = first.side if first.side is second.side else None
+    joined.plain = first.plain and second.plain
+    return joined

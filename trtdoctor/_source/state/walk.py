@@ -1,0 +1,165 @@
+"""The state of a walk through one program, and its branches and loops."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from trtdoctor._records.release import Release
+from trtdoctor._records.result import Interface
+from trtdoctor._source.facts import Fact
+from trtdoctor._source.syntax.tree import Routine, Source, mentioned
+
+from .containers import elements, is_uncounted
+from .scopes import Class, Frame, Function, Heap, Pass
+from .values import ASSUMED, UNKNOWN, VERSION, Value, reachable, truth
+
+Ending = Literal["return", "raise", "break", "continue"] | None
+Path = Callable[[], Ending]
+
+# For each entry point. Past this, calls are no longer followed and loops make one pass.
+MOST_STEPS = 40_000
+
+
+class Branch(NamedTuple):
+    test: Value
+    has_alternative: bool
+
+
+class Walk:
+    def __init__(
+        self, source: Source, interface: Interface | None, release: Release | None
+    ) -> None:
+        self.source, self.interface, self.release = source, interface, release
+        self.cpp = source.language == "cpp"
+        self.heap = Heap()
+        self.module = Frame()
+        self.frames = [self.module]
+        self.functions: dict[Routine, Function] = {}
+        self.classes: list[Class] = []
+        self.visited: set[Routine] = set()
+        self.facts: dict[Fact, None] = {}
+        # What the file does somewhere, whatever the order, by the first line that does it.
+        self.seen: dict[str, int] = {}
+        self.branches: list[Branch] = []
+        self.version_guards = 0
+        self.names_under_version_tests: set[str] = set()
+        self.in_threads: list[Value] = []
+        self.thread_depth = 0
+        self.being_replaced: tuple[int, str] | None = None
+        self.profile_events = 0
+        self.steps = 0
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    @property
+    def tired(self) -> bool:
+        return self.steps > MOST_STEPS
+
+    def record(self, fact: Fact) -> None:
+        self.facts[fact] = None
+
+    def note(self, event: str, line: int) -> None:
+        self.seen.setdefault(event, line)
+
+    def is_guarded(self, line: int) -> bool:
+        tested = any(frame.version_tested for frame in self.frames)
+        return tested or self.version_guards > 0 or line in self.source.guarded_lines
+
+    @contextlib.contextmanager
+    def guarded(self, active: bool = True) -> Iterator[None]:
+        self.version_guards += active
+        try:
+            yield
+        finally:
+            self.version_guards -= active
+
+    def live_contexts(self) -> list[Value]:
+        roots = [value for frame in self.frames for value in (frame.names, frame.this) if value]
+        roots += [item.value for frame in self.frames for item in frame.yields or ()]
+        held = reachable([*roots, *self.in_threads], depth=8, skip=self.being_replaced)
+        return [value for value in held if value.kind == "context"]
+
+    def either(self, *paths: Path) -> Ending:
+        """Takes each of `paths` from the present state, and goes on from their join."""
+        going_on, endings = [], set[Ending]()
+        for path in paths:
+            mark = self.heap.mark
+            ending = path()
+            changes = self.heap.undo(mark)
+            endings.add(ending)
+            if ending is None:
+                going_on.append(changes)
+            elif ending != "raise":
+                self.frame.deferred.setdefault(
+                    "return" if ending == "return" else "loop", []
+                ).append(changes)
+        if going_on:
+            self.heap.merge(going_on)
+        order: tuple[Ending, ...] = (None, "continue", "break", "return", "raise")
+        return min(endings, key=order.index)
+
+    def rejoin(self, until: str) -> None:
+        if paths := self.frame.deferred.pop(until, None):
+            self.heap.merge([{}, *paths])
+
+    def branch(
+        self, test: Value, then: Path, otherwise: Path, trees: list[ast.AST], has_alternative: bool
+    ) -> Ending:
+        """`trees` are the code of both paths."""
+        decided, on_version = truth(test), VERSION in test.tags
+        if on_version:
+            self.names_under_version_tests |= mentioned(*trees)
+        if decided is not None:
+            ending = (then if decided else otherwise)()
+            if ASSUMED in test.tags and ending in ("raise", "return"):
+                self.note("refuses -1" if ending == "raise" else "returns on -1", 0)
+            return ending
+        endings = []
+
+        def noting(path: Path) -> Path:
+            return lambda: (endings.append(ending := path()), ending)[1]  # type: ignore[func-returns-value]
+
+        self.branches.append(Branch(test, has_alternative))
+        with self.guarded(on_version):
+            ending = self.either(noting(then), noting(otherwise))
+        self.branches.pop()
+        if on_version and any(endings):
+            self.frame.version_tested = True
+        return ending
+
+    def loop(self, iterable: Value, body: Callable[[Value], Ending]) -> Ending:
+        items, mark, events = elements(iterable), self.heap.mark, self.profile_events
+        uncounted = is_uncounted(iterable)
+        if uncounted:
+            # Only what concerns profiles can go wrong on a second pass and not on the first.
+            items = items if iterable.kind == "range" else [*items, *elements(iterable)]
+        outer, ending = self.frame.deferred.pop("loop", []), None
+        for number, item in enumerate(items):
+            if number and (self.tired or (uncounted and events == self.profile_events)):
+                break
+            self.frame.passes.append(Pass(item.spread, item.value))
+            ending = body(item.value)
+            self.frame.passes.pop()
+            self.rejoin("loop")
+            if ending in ("break", "return", "raise") and (item.spread == "one" or not uncounted):
+                break
+        self.frame.deferred["loop"] = outer
+        if any(item.spread != "one" for item in items):
+            self._forget_counts(mark)
+        return ending if ending in ("return", "raise") and not uncounted else None
+
+    def _forget_counts(self, mark: int) -> None:
+        """A number that a loop changed depends on how often it really ran. A flag does not."""
+        for (_, name), (fields, old) in self.heap.before(mark).items():
+            new = fields.get(name)
+            if not (isinstance(new, Value) and new.known) or ASSUMED in new.tags:
+                continue
+            if isinstance(new.const, bool):
+                continue
+            if old is None or old.const != new.const:
+                self.heap.store(fields, name, new.but(const=UNKNOWN, position=None))

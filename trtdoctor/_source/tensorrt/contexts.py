@@ -1,0 +1,343 @@
+"""Execution contexts: their profile, shapes and addresses, and what a run needs of them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trtdoctor._source.facts import (
+    FirstProfileSlots,
+    ProfileClash,
+    Side,
+    TensorRef,
+    TypedBuffer,
+    UnsetAddresses,
+    UnsetShapes,
+    tensors_of,
+)
+from trtdoctor._source.state.values import LOST, Value, tags_of
+from trtdoctor._source.state.walk import Branch, Walk
+
+_STATE, _HISTORY = "<state>", "<history>"
+# Marks on a pointer that data was copied to, and on an engine that was built with no profile.
+UPLOADED, STATIC = "<uploaded>", "<static>"
+
+
+class Selection(NamedTuple):
+    profile: Value
+    line: int
+    branches: tuple[Branch, ...]
+    order: int
+
+
+class State(NamedTuple):
+    """What differs from path to path. `stale_line` set shapes before the last switch."""
+
+    selection: Selection | None = None
+    shapes: frozenset[TensorRef] = frozenset()
+    shape_line: int | None = None
+    stale_line: int | None = None
+
+    def join(self, other: State) -> State:
+        if self.selection is other.selection:
+            return max(self, other, key=lambda state: len(state.shapes))._replace(
+                shapes=self.shapes | other.shapes
+            )
+        # The path that switched to another profile is the one on which things can go wrong.
+        return max(
+            self,
+            other,
+            key=lambda s: (
+                (not s.selection.profile.is_null, s.selection.order) if s.selection else (False, -1)
+            ),
+        )
+
+
+@dataclasses.dataclass
+class History:
+    """What holds on any path. `line` is 0 for a context that was made in another file."""
+
+    line: int = 0
+    engine: Value | None = None
+    blocked_by: Value | None = None
+    addresses: dict[TensorRef, Value] = dataclasses.field(default_factory=dict)
+    read: set[TensorRef] = dataclasses.field(default_factory=set)
+    destroyed: bool = False
+    # Nothing more is to be said about its shapes: a cause was recorded, or it needs none.
+    settled: bool = False
+
+
+def history(context: Value) -> History:
+    found: History = context.fields.setdefault(_HISTORY, History())
+    return found
+
+
+def state(context: Value) -> State:
+    found: State = context.fields.get(_STATE) or State()
+    return found
+
+
+def _in_full_view(context: Value) -> bool:
+    return bool(history(context).line) and LOST not in context.fields
+
+
+def destroy(context: Value) -> None:
+    if context.kind == "context":
+        history(context).destroyed = True
+
+
+def _profiles_have_owners(walk: Walk) -> bool:
+    """Before TensorRT 10, a profile has its own binding slots and one context at a time."""
+    return walk.release is None or walk.release.api < (10, 0)
+
+
+def _holder(walk: Walk, context: Value, profile: Value | None) -> Value | None:
+    """The other live context of the same engine that holds `profile`, by default profile 0."""
+    engine = history(context).engine
+    for other in walk.live_contexts() if engine else ():
+        past, selection = history(other), state(other).selection
+        if (
+            other is context
+            or past.engine is not engine
+            or past.destroyed
+            or not _in_full_view(other)
+        ):
+            continue
+        held = selection.profile.integer if selection else None if past.blocked_by else 0
+        wanted = profile.integer if profile else 0
+        if (wanted is not None and held == wanted) or (selection and selection.profile is profile):
+            return other
+    return None
+
+
+def create(walk: Walk, engine: Value, line: int) -> Value:
+    context = Value(kind="context", fields={_HISTORY: History(line, engine)})
+    if _profiles_have_owners(walk):
+        history(context).blocked_by = _holder(walk, context, None)
+    history(context).settled = STATIC in engine.fields
+    walk.in_threads += [context] if walk.thread_depth else []
+    walk.profile_events += 1
+    return context
+
+
+def select(walk: Walk, context: Value, profile: Value, line: int) -> None:
+    before = state(context)
+    walk.profile_events += 1
+    if holder := _holder(walk, context, profile):
+        walk.record(ProfileClash("shared", line, history(holder).line, profile=profile.integer))
+    held = before.selection.profile if before.selection else None
+    same = (
+        profile.is_null
+        if held is None
+        else held is profile or (held.known and held.const == profile.const)
+    )
+    selection = Selection(profile, line, tuple(walk.branches), walk.profile_events)
+    after = (
+        before._replace(selection=selection)
+        if same
+        else State(selection, stale_line=before.shape_line or before.stale_line)
+    )
+    walk.heap.store(context.fields, _STATE, after)
+
+
+def _require_profile(walk: Walk, context: Value, line: int) -> None:
+    past = history(context)
+    if (
+        past.blocked_by
+        and state(context).selection is None
+        and _in_full_view(context)
+        and not past.settled
+    ):
+        past.settled = True
+        walk.record(ProfileClash("unselected", past.line, history(past.blocked_by).line, line))
+
+
+def _other_profile(walk: Walk, context: Value) -> Selection | None:
+    """The selection, if it may be of a profile other than 0 on the path that is being taken."""
+    selection = state(context).selection
+    if selection is None or selection.profile.is_null or LOST in context.fields:
+        return None
+    if not _profiles_have_owners(walk):
+        return None
+    chosen_by = tags_of([selection.profile, *(branch.test for branch in selection.branches)])
+    later = (
+        branch
+        for branch in walk.branches
+        if branch not in selection.branches and branch.has_alternative
+    )
+    return (
+        None if any(not chosen_by.isdisjoint(branch.test.tags) for branch in later) else selection
+    )
+
+
+def _first_slot(walk: Walk, selection: Selection) -> int:
+    """The lowest index that the selected profile can own. An engine has two tensors at least."""
+    return (selection.profile.integer or 1) * (len(walk.interface.tensors) if walk.interface else 2)
+
+
+def check_index(walk: Walk, context: Value, index: Value, line: int) -> None:
+    selection = _other_profile(walk, context)
+    if selection and (
+        index.plain or (index.integer is not None and index.integer < _first_slot(walk, selection))
+    ):
+        history(context).settled = True
+        walk.record(
+            FirstProfileSlots(
+                "index", line, selection.line, selection.profile.integer, index.integer
+            )
+        )
+
+
+def set_shape(walk: Walk, context: Value, tensor: Value, line: int) -> None:
+    _require_profile(walk, context, line)
+    walk.note("sets shapes" if history(context).line else "sets shapes on an unseen context", line)
+    before = state(context)
+    walk.heap.store(
+        context.fields,
+        _STATE,
+        before._replace(shapes=before.shapes | {tensor.tensor}, shape_line=line),
+    )
+
+
+def lacks_shapes(context: Value) -> bool:
+    now = state(context)
+    return _in_full_view(context) and not (now.shapes or now.stale_line or history(context).settled)
+
+
+def read_too_early(walk: Walk, context: Value, line: int, allocation_line: int) -> None:
+    if not history(context).settled:
+        history(context).settled = True
+        walk.record(UnsetShapes("early", line, allocation_line))
+
+
+def bind(walk: Walk, context: Value, tensor: TensorRef, pointer: Value, line: int) -> None:
+    history(context).addresses[tensor] = pointer
+    if pointer.dtype and tensor is not None:
+        walk.record(
+            TypedBuffer(pointer.dtype.line, line, tensor, pointer.dtype.name, pointer.dtype.by_size)
+        )
+
+
+def _fills_first_profile(walk: Walk, table: Value, selection: Selection) -> bool:
+    items = table.items or ()
+    filled = [item for item in items if not item.value.is_null]
+    if not filled or any(item.spread == "many" for item in filled):
+        return False
+    exact = [
+        position
+        for position, item in enumerate(items)
+        if item.spread == "one" and not item.value.is_null
+    ]
+    if not exact:
+        return True
+    if exact[0] or any(item.spread != "one" for item in items[: exact[-1]]):
+        return False
+    if walk.interface:
+        return exact[-1] < _first_slot(walk, selection)
+    # Four pointers and no padding may be two for each of two profiles.
+    padded = len(items) > len(filled) and exact[-1] == len(filled) - 1
+    return padded or len(filled) < 2 * ((selection.profile.integer or 1) + 1)
+
+
+def bind_table(walk: Walk, context: Value, table: Value, line: int) -> None:
+    selection = _other_profile(walk, context)
+    if selection and _fills_first_profile(walk, table, selection):
+        history(context).settled = True
+        walk.record(FirstProfileSlots("pointers", line, selection.line, selection.profile.integer))
+    history(context).addresses.clear()
+    exact = True
+    for position, item in enumerate(table.items or ()):
+        exact = exact and item.spread == "one"
+        if not item.value.is_null:
+            bind(
+                walk,
+                context,
+                position if exact else item.key.side if item.key else None,
+                item.value,
+                line,
+            )
+
+
+def _names(walk: Walk, references: set[TensorRef]) -> set[str] | None:
+    """The names of the model's tensors that `references` cover, or None if one is not known."""
+    if walk.interface is None or None in references:
+        return None
+    return {tensor.name for each in references for tensor in tensors_of(each, walk.interface)}
+
+
+def _twins(context: Value) -> Iterator[str]:
+    """Inputs that get no shape, although their data is made exactly like that of one that does."""
+    past, shapes = history(context), state(context).shapes
+    outputs = past.read - shapes
+    if not all(isinstance(each, str | int) for each in shapes | outputs):
+        return
+    recipes = {past.addresses[each].recipe for each in shapes if each in past.addresses}
+    for tensor, pointer in past.addresses.items():
+        # By index, the inputs come first. By name, the tensors whose shapes are read are the
+        # outputs.
+        precedes = (
+            all(isinstance(o, int) and tensor < o for o in outputs)
+            if isinstance(tensor, int)
+            else True
+        )
+        is_input = UPLOADED in pointer.fields or (bool(outputs) and precedes)
+        is_twin = pointer.recipe in recipes and pointer.recipe[1] > 1
+        if (
+            isinstance(tensor, str | int)
+            and tensor not in shapes | outputs
+            and is_input
+            and is_twin
+        ):
+            yield f"binding {tensor}" if isinstance(tensor, int) else f'"{tensor}"'
+
+
+def require_shapes(walk: Walk, context: Value, line: int) -> None:
+    _require_profile(walk, context, line)
+    now, past = state(context), history(context)
+    if past.settled or LOST in context.fields:
+        return
+    if not now.shapes and now.stale_line and now.selection:
+        walk.record(UnsetShapes("switched", now.selection.line, line))
+    elif not now.shapes and past.line:
+        elsewhere = (
+            state(other).shape_line
+            for other in walk.live_contexts()
+            if history(other).engine is past.engine
+        )
+        other_line = next(filter(None, elsewhere), None)
+        walk.record(UnsetShapes("elsewhere" if other_line else "never", line, other_line))
+    elif past.line and walk.interface:
+        covered = _names(walk, set(now.shapes))
+        if covered and (
+            missing := [
+                f'"{t.name}"' for t in walk.interface.dynamic_inputs if t.name not in covered
+            ]
+        ):
+            walk.record(UnsetShapes("partly", line, now.shape_line, tuple(missing)))
+    elif past.line and (twins := tuple(_twins(context))):
+        walk.record(UnsetShapes("partly", line, now.shape_line, twins))
+
+
+def require_addresses(walk: Walk, context: Value, line: int) -> None:
+    bound = set(history(context).addresses)
+    if not _in_full_view(context) or None in bound:
+        return
+    if walk.interface:
+        missing = [
+            f'"{t.name}"'
+            for t in walk.interface.tensors
+            if t.name not in (_names(walk, bound) or ())
+        ]
+    elif all(isinstance(each, Side) for each in bound):
+        missing = [f"the {side.value}s" for side in Side if side not in bound]
+    elif all(isinstance(each, str) for each in bound):
+        missing = sorted(
+            f'"{each}"'
+            for each in (state(context).shapes | history(context).read) - bound
+            if isinstance(each, str)
+        )
+    else:
+        missing = []
+    if missing:
+        walk.record(UnsetAddresses(line, tuple(missing) if bound else ()))

@@ -1,0 +1,401 @@
+"""What TensorRT's own functions, methods and properties do, in both languages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from trtdoctor._source.api_names import KIND_BY_MEMBER, KIND_BY_TYPE, LIFETIMES, Lifetime
+from trtdoctor._source.facts import ApiUse, ImplicitBatch, Side, tensors_of
+from trtdoctor._source.state.call_site import TENSORRT_METHODS, Call, method
+from trtdoctor._source.state.values import (
+    ASSUMED,
+    ELEMENT_SIZE,
+    ENGINE_SHAPE,
+    RESOLVED,
+    UNKNOWN,
+    VERSION,
+    Item,
+    MaxBatch,
+    Negative,
+    Value,
+    collection,
+    constant,
+    derived,
+    source,
+)
+from trtdoctor._source.state.walk import Walk
+
+from . import builders, contexts
+
+# Engines, contexts and users' classes all have these, so the name alone identifies nothing.
+SHARED_MEMBERS = frozenset(
+    {"get_binding_shape", "getBindingDimensions", "get_tensor_shape", "getTensorShape",
+     "max_batch_size", "getMaxBatchSize", "num_optimization_profiles", "getNbOptimizationProfiles",
+     "get_tensor_name", "enqueue", "execute", "create_network", "build_engine",
+     "max_workspace_size"}
+)  # fmt: skip
+_KINDS = frozenset({*KIND_BY_TYPE.values(), "tensor"})
+_FACTORIES = {
+    "createInferBuilder": "builder", "createInferRuntime": "runtime", "Builder": "builder",
+    "Runtime": "runtime", "engine_from_bytes": "engine", "engine_from_network": "engine",
+}  # fmt: skip
+_COUNTS = {
+    "num_bindings": "bindings", "getNbBindings": "bindings", "num_io_tensors": "bindings",
+    "getNbIOTensors": "bindings", "num_optimization_profiles": "profiles",
+    "getNbOptimizationProfiles": "profiles",
+}  # fmt: skip
+
+
+def _lifetime(walk: Walk, owner: str, name: str) -> Lifetime | None:
+    language = walk.source.language
+    return LIFETIMES.get((language, owner, name)) or (
+        LIFETIMES.get((language, "any", name)) if owner in _KINDS else None
+    )
+
+
+def _used(walk: Walk, owner: str, name: str, line: int) -> None:
+    walk.note("uses TensorRT", line)
+    if (lifetime := _lifetime(walk, owner, name)) and not walk.is_guarded(line):
+        shown = (
+            f"assigning to {name[:-1]}"
+            if name.endswith("=")
+            else f"{owner}.{name}"
+            if owner[0].isupper()
+            else name
+        )
+        walk.record(ApiUse(line, shown.replace(".", "::") if walk.cpp else shown, *lifetime))
+
+
+def _owner_name(value: Value) -> str:
+    return (
+        value.kind
+        if value.kind in _KINDS
+        else value.name
+        if value.path.startswith("tensorrt")
+        else ""
+    )
+
+
+def has_member(walk: Walk, owner: Value, member: Value) -> Value:
+    name = str(member.const)
+    lifetime = _lifetime(walk, _owner_name(owner) or KIND_BY_MEMBER.get(name, ""), name)
+    about_tensorrt = lifetime or _owner_name(owner) or name in SHARED_MEMBERS
+    present = lifetime.covers(walk.release.api) if lifetime and walk.release else UNKNOWN
+    return Value(present, frozenset([VERSION] if about_tensorrt else []))
+
+
+def global_name(walk: Walk, path: str, line: int) -> Value:
+    """A qualified name that the file does not define, such as an enumerator."""
+    *_, owner, name = ["", *path.split(".")]
+    if owner in ("BuilderFlag", "NetworkDefinitionCreationFlag", "PreviewFeature", "tensorrt"):
+        _used(walk, owner, name, line)
+    if "PROFILE_SHARING" in name:
+        walk.note("shares profiles", line)
+    if owner == "TensorIOMode":
+        return constant(name.removeprefix("k").lower())
+    if name == "__version__":
+        known = walk.release and not walk.release.rtx and len(walk.release.numbers) > 1
+        text = (
+            ".".join(map(str, (*walk.release.numbers, 0)[:3]))
+            if walk.release and known
+            else UNKNOWN
+        )
+        return Value(text, frozenset([VERSION]))
+    return Value(path=path)
+
+
+def _count(owner: Value, name: str, line: int) -> Value | None:
+    if owner.kind == "engine" and name in ("max_batch_size", "getMaxBatchSize"):
+        return Value(tags=frozenset([MaxBatch(line, name)]))
+    if name == "hasImplicitBatchDimension":
+        return constant(False)
+    if owner.kind == "context" and name in ("engine", "getEngine"):
+        return contexts.history(owner).engine or source(kind="engine")
+    if owner.kind == "context" and name in (
+        "active_optimization_profile",
+        "getOptimizationProfile",
+    ):
+        selection = contexts.state(owner).selection
+        return derived("active", selection.profile) if selection else source()
+    return source(counts=_COUNTS[name]) if owner.kind == "engine" and name in _COUNTS else None
+
+
+def read_member(walk: Walk, owner: Value, name: str, line: int) -> Value | None:
+    if owner.path.partition(".")[0] == "tensorrt" and not owner.kind:
+        return global_name(walk, f"{owner.path}.{name}", line)
+    if owner.kind in _KINDS:
+        _used(walk, owner.kind, name, line)
+    # What is built from an ONNX model has an explicit batch.
+    if name == "has_implicit_batch_dimension":
+        return constant(False)
+    if owner.kind not in _KINDS:
+        return None
+    return (None if walk.cpp else _count(owner, name, line)) or Value(path=name, owner=owner)
+
+
+def write_member(walk: Walk, owner: Value, name: str, value: Value, line: int) -> bool:
+    if owner.kind not in _KINDS:
+        return False
+    for spelling in (name, f"{name}="):
+        _used(walk, owner.kind, spelling, line)
+    if name == "active_optimization_profile":
+        contexts.select(walk, owner, value, line)
+    elif name == "max_batch_size":
+        walk.note("sets a max batch size", line)
+    elif name == "shape":
+        builders.reshape_input(walk, value, line)
+    return True
+
+
+def used_as_limit(walk: Walk, values: Iterable[Value]) -> None:
+    """The engine's maximum batch size is taken for the largest batch that it can run."""
+    for tag in (
+        tag for value in values if value.tags.isdisjoint({ASSUMED, RESOLVED}) for tag in value.tags
+    ):
+        if isinstance(tag, MaxBatch):
+            walk.record(ImplicitBatch("max-batch", tag.line, tag.name))
+
+
+def _side(walk: Walk, tensor: Value) -> Side | None:
+    if tensor.side or walk.interface is None or tensor.tensor is None:
+        return tensor.side or (Side.INPUT if tensor.integer == 0 else None)
+    found = tensors_of(tensor.tensor, walk.interface)
+    return (
+        None if len(found) > 1 else Side.INPUT if found[0] in walk.interface.inputs else Side.OUTPUT
+    )
+
+
+def _fixed_axis(size: object = UNKNOWN) -> Value:
+    return Value(size, frozenset(["fixed axis", ENGINE_SHAPE]))
+
+
+def _unresolved_dims(walk: Walk, tensor: Value, line: int, early_in: Value | None = None) -> Value:
+    """With no model at hand, axis 0 is taken to be the one dynamic axis."""
+    dynamic = Value(-1, frozenset([ASSUMED]), negative=Negative(line, tensor.tensor, early_in))
+    interface = walk.interface
+    shapes = (
+        [
+            (t.shape, t in interface.inputs)
+            for t in tensors_of(tensor.tensor, interface)
+            if t.shape is not None
+        ]
+        if interface
+        else []
+    )
+    if not (interface and shapes):
+        return collection([dynamic, Item(_fixed_axis(), spread="many")], "dims")
+    shape, is_input = max(shapes, key=lambda each: sum(isinstance(size, str) for size in each[0]))
+    axes = [
+        axis
+        for axis, size in enumerate(shape)
+        if isinstance(size, str) and interface.dynamic_inputs
+    ]
+    # An exporter gives names to output axes that TensorRT finds to be fixed.
+    axes = axes if is_input else axes[:1]
+    return collection(
+        (
+            dynamic if a in axes else _fixed_axis(s if isinstance(s, int) else UNKNOWN)
+            for a, s in enumerate(shape)
+        ),
+        "dims",
+    )
+
+
+def _resolved_dims() -> Value:
+    return collection(
+        [Value(tags=frozenset([RESOLVED])), Item(_fixed_axis(), spread="many")], "dims"
+    )
+
+
+def lookup(engine: Value, key: Value) -> Value:
+    """`engine[index]` is a name, and `engine[name]` an index."""
+    return derived(
+        "lookup",
+        key,
+        side=key.side,
+        plain=isinstance(key.const, str) and "[profile" not in key.const,
+    )
+
+
+@method("runtime", "deserialize_cuda_engine deserializeCudaEngine")
+def _deserialize(call: Call, runtime: Value) -> Value:
+    static = contexts.STATIC in call.argument(0).fields
+    return source(kind="engine", fields={contexts.STATIC: True} if static else {})
+
+
+@method("engine", "create_execution_context createExecutionContext")
+@method(
+    "engine",
+    "create_execution_context_without_device_memory createExecutionContextWithoutDeviceMemory",
+)
+def _create_context(call: Call, engine: Value) -> Value:
+    return contexts.create(call.walk, engine, call.line)
+
+
+@method("engine", "get_binding_shape getBindingDimensions get_tensor_shape getTensorShape")
+def _engine_shape(call: Call, engine: Value) -> Value:
+    if contexts.STATIC in engine.fields:
+        return _resolved_dims()
+    return _unresolved_dims(call.walk, call.argument(0, "binding", "name", "index"), call.line)
+
+
+@method("engine", "get_binding_name getBindingName get_tensor_name getIOTensorName")
+def _tensor_name(call: Call, engine: Value) -> Value:
+    index, interface = call.argument(0, "index"), call.walk.interface
+    if interface and index.integer is not None:
+        return constant(tensors_of(index.integer, interface)[0].name)
+    # Which tensor a single index names is not known, so it must not stand for a whole side.
+    return derived(
+        "name",
+        index,
+        side=index.side,
+        plain=index.plain,
+        kind="" if index.plain or index.known else "any name",
+    )
+
+
+@method("engine", "get_binding_index getBindingIndex")
+def _binding_index(call: Call, engine: Value) -> Value:
+    name = call.argument(0, "name")
+    plain = (
+        "[profile" not in name.const
+        if isinstance(name.const, str)
+        else "names profiles" not in call.walk.seen and not (name.kind or name.recipe[1] > 2)
+    )
+    return derived("index", name, side=name.side, plain=plain)
+
+
+@method("engine", "binding_is_input bindingIsInput get_tensor_mode getTensorIOMode")
+def _mode(call: Call, engine: Value) -> Value:
+    side = _side(call.walk, call.argument(0, "binding", "name", "index"))
+    return constant(side.value if "ode" in call.name else side is Side.INPUT) if side else source()
+
+
+@method("engine", "get_binding_dtype getBindingDataType get_tensor_dtype getTensorDataType")
+@method(
+    "engine",
+    "get_tensor_bytes_per_component getTensorBytesPerComponent getBindingBytesPerComponent",
+)
+def _element_type(call: Call, engine: Value) -> Value:
+    return Value(tags=frozenset([ELEMENT_SIZE]))
+
+
+@method(
+    "context", "set_optimization_profile_async setOptimizationProfileAsync setOptimizationProfile"
+)
+def _select(call: Call, context: Value) -> None:
+    contexts.select(call.walk, context, call.argument(0, "profile_index"), call.line)
+
+
+def _is_one_sample(walk: Walk, shape: Value) -> bool:
+    """Whether `shape` is 1 on every dynamic axis."""
+    inputs = walk.interface.inputs if walk.interface else ()
+    more_axes = any(isinstance(size, str) for each in inputs for size in (each.shape or ())[1:])
+    # With no model at hand, a shape of two axes may well hold a sequence's length.
+    least_rank = 2 if inputs else 3
+    sizes = [item.value for item in shape.items or ()]
+    return len(sizes) >= least_rank and sizes[0].integer == 1 and not more_axes
+
+
+@method("context", "set_binding_shape setBindingDimensions set_input_shape setInputShape")
+def _set_shape(call: Call, context: Value) -> None:
+    tensor = call.argument(0, "binding", "name")
+    if "inding" in call.name:
+        contexts.check_index(call.walk, context, tensor, call.line)
+    shape = call.argument(1, "shape")
+    used_as_limit(call.walk, [shape])
+    if not _is_one_sample(call.walk, shape):
+        call.walk.note("sets a batch", call.line)
+    contexts.set_shape(call.walk, context, tensor, call.line)
+
+
+@method("context", "get_binding_shape getBindingDimensions get_tensor_shape getTensorShape")
+def _context_shape(call: Call, context: Value) -> Value:
+    tensor = call.argument(0, "binding", "name")
+    if "inding" in call.name:
+        contexts.check_index(call.walk, context, tensor, call.line)
+    contexts.history(context).read.add(tensor.tensor)
+    return (
+        _unresolved_dims(call.walk, tensor, call.line, context)
+        if contexts.lacks_shapes(context)
+        else _resolved_dims()
+    )
+
+
+@method(
+    "context", "set_tensor_address setTensorAddress setInputTensorAddress setOutputTensorAddress"
+)
+@method("context", "set_output_allocator setOutputAllocator")
+def _set_address(call: Call, context: Value) -> None:
+    if not contexts.history(context).line:
+        call.walk.note("sets addresses on an unseen context", call.line)
+    contexts.bind(
+        call.walk, context, call.argument(0, "name").tensor, call.argument(1, "memory"), call.line
+    )
+
+
+@method("context", "execute_v2 executeV2 execute_async_v2 enqueueV2")
+def _run_by_index(call: Call, context: Value) -> None:
+    call.walk.note("runs an explicit batch", call.line)
+    contexts.bind_table(call.walk, context, call.argument(0, "bindings"), call.line)
+    contexts.require_shapes(call.walk, context, call.line)
+
+
+@method("context", "execute_async_v3 enqueueV3")
+def _run_by_name(call: Call, context: Value) -> None:
+    contexts.require_shapes(call.walk, context, call.line)
+    contexts.require_addresses(call.walk, context, call.line)
+
+
+@method("context", "execute execute_async enqueue")
+def _run_implicit(call: Call, context: Value) -> None:
+    # With a batch size of 1, an explicit-batch engine runs all the same.
+    batch = call.arguments[0] if call.arguments else call.keywords.get("batch_size", constant(1))
+    if batch.integer != 1 and not call.walk.is_guarded(call.line):
+        call.walk.record(ImplicitBatch("run", call.line, call.name))
+        if not contexts.history(context).line:
+            call.walk.note("runs an implicit batch on an unseen context", call.line)
+
+
+@method("context", "destroy __del__")
+def _destroy(call: Call, context: Value) -> None:
+    contexts.destroy(context)
+
+
+def _function(call: Call) -> Value | None:
+    walk, from_tensorrt = (
+        call.walk,
+        call.walk.cpp or call.path.startswith(("tensorrt.", "polygraphy.")),
+    )
+    if call.name in _FACTORIES and from_tensorrt and (call.name[0].islower() or not walk.cpp):
+        walk.note("uses TensorRT", call.line)
+        return source(kind=_FACTORIES[call.name])
+    if call.name in ("OnnxParser", "createParser") and from_tensorrt:
+        network = call.argument(0, "network")
+        network.fields["<parsed>"] = constant(True)
+        walk.note("parses ONNX", call.line)
+        if implicit := network.fields.get("<implicit>"):
+            walk.record(
+                ImplicitBatch("network", network.fields["<line>"].const, implicit.const, True)
+            )
+        return source(kind="parser")
+    if call.path.endswith("onnx.export"):
+        axes = call.keywords.get("dynamic_axes") or call.keywords.get("dynamic_shapes")
+        if axes and axes.items:
+            walk.note("makes a dynamic input", call.line)
+        elif axes is None and "" not in call.keywords:
+            walk.note("exports a static model", call.line)
+    return None
+
+
+def call(made: Call) -> Value | None:
+    """The result of a call into TensorRT, or None if it is none."""
+    receiver = made.receiver
+    if receiver is None or receiver.kind not in _KINDS:
+        return _function(made)
+    if made.name in ("get", "release", "data"):
+        return receiver
+    handler = TENSORRT_METHODS.get((receiver.kind, made.name))
+    return (
+        handler(made, receiver) if handler else _count(receiver, made.name, made.line)
+    ) or source()

@@ -1,0 +1,1 @@
+"""The TensorRT process: parser, builder, caches and execution."""

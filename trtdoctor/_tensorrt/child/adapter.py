@@ -1,0 +1,99 @@
+"""Imports the TensorRT that can do most here, and keeps what it logs."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from trtdoctor._records.engine import Backend
+from trtdoctor._records.errors import Skip, UsageError
+from trtdoctor._records.release import Release
+
+from .cuda import CudaError, Driver
+
+_OLDEST = (8, 5)
+
+
+def _find_gpu() -> tuple[str | None, str]:
+    try:
+        return next(iter(Driver().gpus()), None), "the driver sees no GPU"
+    except CudaError as error:
+        return None, str(error)
+
+
+def _import_first(modules: Sequence[str], gpu: str | None, no_gpu: str) -> tuple[Any, Release]:
+    reasons = []
+    for module in modules:
+        rtx = module == "tensorrt_rtx"
+        if not rtx and gpu is None:
+            reasons.append(f"TensorRT needs a GPU even to parse, and {no_gpu}")
+            continue
+        try:
+            trt = importlib.import_module(module)
+            release = Release(tuple(map(int, re.findall(r"\d+", trt.__version__)[:4])), rtx)
+        except Exception as error:
+            reasons.append(f"importing {module} failed: {error}")
+            continue
+        if rtx or release.api >= _OLDEST:
+            return trt, release
+        reasons.append(f"{release} is older than 8.5, the oldest that trtdoctor drives")
+    hint = "" if "tensorrt_rtx" in modules else "; `pip install tensorrt-rtx` builds with no GPU"
+    raise Skip("; ".join(reasons) + hint)
+
+
+class Adapter:
+    def __init__(self, modules: Sequence[str], plugins: Sequence[Path]) -> None:
+        gpu, no_gpu = _find_gpu()
+        self.trt, release = _import_first(modules, gpu, no_gpu)
+        self.backend = Backend(release, gpu, "" if gpu else no_gpu)
+        # Polygraphy reads this once, when it is imported.
+        os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = str(int(release.rtx))
+        self._log: list[str] = []
+        self.logger = self._make_logger()
+        for path in plugins:
+            try:
+                ctypes.CDLL(str(path.resolve()), mode=ctypes.RTLD_GLOBAL)
+            except OSError as error:
+                raise UsageError(f"--plugins {path} cannot be loaded: {error}") from None
+        self.trt.init_libnvinfer_plugins(self.logger, "")
+
+    def _make_logger(self) -> Any:
+        trt, lines = self.trt, self._log
+
+        class Logger(trt.ILogger):  # type: ignore[name-defined,misc]
+            def __init__(self) -> None:
+                trt.ILogger.__init__(self)
+
+            def log(self, severity: Any, message: str) -> None:
+                if int(severity) <= int(trt.ILogger.WARNING) and len(lines) < 1000:
+                    level = "W" if severity == trt.ILogger.WARNING else "E"
+                    lines.append(f"[TRT] [{level}] {' '.join(message.split())}")
+                    # If TensorRT ends the process, this is all that the parent gets to see.
+                    if level == "E":
+                        print(lines[-1], flush=True)
+
+        return Logger()
+
+    def new_parser(self, builder: Any) -> tuple[Any, Any]:
+        """An empty network, and the parser that fills it."""
+        flags = self.trt.NetworkDefinitionCreationFlag
+        explicit = self.backend.release.api < (10, 0)
+        network = builder.create_network(1 << int(flags.EXPLICIT_BATCH) if explicit else 0)
+        return network, self.trt.OnnxParser(network, self.logger)
+
+    def take_log(self) -> tuple[str, ...]:
+        """The distinct errors and warnings since the last call."""
+        lines = tuple(dict.fromkeys(self._log))
+        self._log.clear()
+        return lines
+
+    def take_errors(self) -> tuple[str, ...]:
+        prefix = "[TRT] [E] "
+        return tuple(
+            line.removeprefix(prefix) for line in self.take_log() if line.startswith(prefix)
+        )
