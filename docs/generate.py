@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from trtdoctor import Result
 from trtdoctor._records.codec import json_schema
 from trtdoctor._run.registry import load_checks
 
@@ -79,11 +80,21 @@ def diagnoses_page() -> str:
     return "\n".join(lines) + "\n"
 
 
+def schema_page() -> str:
+    schema = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "trtdoctor result",
+        **json_schema(Result),
+        "required": ["schema_version", "verdict", "findings", "checks"],
+    }
+    return json.dumps(schema, indent=1) + "\n"
+
+
 def pages() -> dict[str, str]:
     return {
         "checks.md": checks_page(),
         "diagnoses.md": diagnoses_page(),
-        "result.schema.json": json.dumps(json_schema(), indent=1) + "\n",
+        "result.schema.json": schema_page(),
     }
 
 

@@ -140,7 +140,7 @@ def report(results: tuple[Path, ...], **options: Any) -> None:
     from dataclasses import replace
 
     from trtdoctor._options.settings import read_options
-    from trtdoctor._records.codec import load_result
+    from trtdoctor._run.stored import load_result
     from trtdoctor._run.verdict import conclude, merge
 
     outputs = Outputs(options)

@@ -10,6 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 from trtdoctor._version import __version__
 
+from .codec import decode, encode
+from .errors import UsageError
+
 SCHEMA_VERSION = 1
 
 Severity = Literal["error", "warning", "info"]
@@ -269,13 +272,15 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON data."""
-        from .codec import encode
-
         return {"schema_version": self.schema_version, **encode(self)}
 
     @classmethod
     def from_dict(cls, data: object) -> Result:
         """Reads what `to_dict` wrote, in this release or an earlier one."""
-        from .codec import decode_result
-
-        return decode_result(data)
+        version = data.get("schema_version") if isinstance(data, dict) else None
+        if not isinstance(version, int):
+            raise UsageError("it has no schema_version")
+        if version > SCHEMA_VERSION:
+            raise UsageError(f"its schema_version is {version}; upgrade trtdoctor to read it")
+        result: Result = decode(cls, data, "result")
+        return result

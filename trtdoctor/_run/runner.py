@@ -178,7 +178,7 @@ class Runner:
         job, settings = self._job, self._job.settings
         baseline = None
         if settings.baseline:
-            from trtdoctor._records.codec import load_result
+            from .stored import load_result
 
             baseline = load_result(settings.baseline)
         machine_checks = self._examination(settings)
