@@ -27,10 +27,10 @@ _COPY_AGAIN = "Copy or build it again, and read and write it in binary mode."
 @check.on_engine
 def in_header(engine: Engine) -> Iterator[Finding]:
     header, place = engine.header, [Location("cause", engine.file)]
-    if header.impostor:
+    if header.mix_up:
         yield check.finding(
-            f"the file is {header.impostor[0]}, not a TensorRT plan",
-            fix=header.impostor[1],
+            f"the file is {header.mix_up[0]}, not a TensorRT plan",
+            fix=header.mix_up[1],
             locations=place,
         )
     elif header.truncated:

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import tiny_models
 from commands import check, faults, only_fault, outcome
-from trtdoctor._inputs.plan import MAGICS, parse_header
+from trtdoctor._inputs.plan import parse_header
+from trtdoctor._inputs.readers import PLAN_MAGICS
 
 
 def plan_85(size=1000):
@@ -77,11 +78,11 @@ def test_an_unknown_header_is_never_called_corrupt():
 
 
 @settings(derandomize=True, database=None)
-@given(st.sampled_from([b"", *MAGICS]), st.binary(max_size=80), st.integers(0, 1 << 40))
+@given(st.sampled_from([b"", *PLAN_MAGICS]), st.binary(max_size=80), st.integers(0, 1 << 40))
 def test_any_bytes_give_a_consistent_header(magic, rest, size):
     header = parse_header(magic + rest, size)
-    assert header.known == ((magic + rest)[:4] in MAGICS)
-    assert not (header.impostor and (header.known or header.release))
+    assert header.known == ((magic + rest)[:4] in PLAN_MAGICS)
+    assert not (header.mix_up and (header.known or header.release))
 
 
 @settings(derandomize=True, database=None)

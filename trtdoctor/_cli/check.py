@@ -102,8 +102,7 @@ def check(
     outputs.protect(
         [
             *deployed,
-            *job.inputs.sources,
-            *job.inputs.logs,
+            *(file.path for file in job.inputs.others),
             job.settings.inputs,
             config,
             *job.settings.check_files,
@@ -121,13 +120,13 @@ def check(
 @check_file_option
 def env(**options: Any) -> None:
     """Shows the driver, the GPUs, each copy of the NVIDIA libraries, and which one loads."""
-    from trtdoctor._inputs.finding import Inputs
+    from trtdoctor._inputs.gathering import Gathered
     from trtdoctor._options.settings import Settings, read_options
     from trtdoctor._run.runner import Job, Runner
 
     outputs = Outputs(options, default_html=False)
     settings = Settings(**read_options(given(options)))
-    job = Job(Inputs([], [], []), settings, lambda _: settings, "trtdoctor env")
+    job = Job(Gathered(), settings, lambda _: settings, "trtdoctor env")
     outputs.deliver(Runner(job, machine_only=True).run())
 
 
@@ -140,8 +139,9 @@ def report(results: tuple[Path, ...], **options: Any) -> None:
     from dataclasses import replace
 
     from trtdoctor._options.settings import read_options
+    from trtdoctor._run.merge import merge
     from trtdoctor._run.stored import load_result
-    from trtdoctor._run.verdict import conclude, merge
+    from trtdoctor._run.verdict import conclude
 
     outputs = Outputs(options)
     outputs.protect(results)

@@ -9,10 +9,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from trtdoctor._files.writing import ONNX_START, impostor
 from trtdoctor._records.release import Release
 
-MAGICS = (b"ptrt", b"ftrt", b"vtrt")
+from .mix_ups import mix_up
+from .readers import ONNX_START, PLAN_MAGICS
+
 # The serialization tag of `ptrt` plans and of "Version tag does not match" messages.
 RELEASE_OF_TAG = {205: (8, 2), 213: (8, 4), 232: (8, 5), 236: (8, 6)}
 
@@ -22,30 +23,36 @@ _TAGGED_VERSION = re.compile(rb"\x02\x80\x01\x00(.)" * 4, re.DOTALL)
 
 
 class PlanHeader(NamedTuple):
-    """`offset` is where the plan starts, after Ultralytics' metadata. `impostor` is (what, fix)."""
+    """`offset` is where the plan starts, after Ultralytics' metadata. `mix_up` is (what, fix)."""
 
     size: int
     known: bool = False
     release: Release | None = None
     expected_size: int | None = None
     offset: int = 0
-    impostor: tuple[str, str] | None = None
+    mix_up: tuple[str, str] | None = None
 
     @property
     def truncated(self) -> bool:
+        """Whether the file is shorter than its header says."""
         return self.expected_size is not None and self.size < self.expected_size
+
+    @property
+    def impostor(self) -> tuple[str, str] | None:
+        """The name under which plugins of the first release read `mix_up`."""
+        return self.mix_up
 
 
 def parse_header(head: bytes, size: int) -> PlanHeader:
     magic = head[:4]
-    if magic not in MAGICS:
-        mistaken = impostor(head)
+    if magic not in PLAN_MAGICS:
+        mistaken = mix_up(head)
         if mistaken is None and re.match(ONNX_START, head):
             mistaken = (
                 "an ONNX model",
                 "Build an engine from it: trtexec --onnx=... --saveEngine=...",
             )
-        return PlanHeader(size, impostor=mistaken)
+        return PlanHeader(size, mix_up=mistaken)
     if len(head) < 32:
         return PlanHeader(size, known=True, expected_size=32)
     length = int.from_bytes(head[16:24], "little")

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from trtdoctor._files.writing import display_path
+from trtdoctor._files.names import display_path
 from trtdoctor._records.errors import Skip, UsageError
 from trtdoctor._records.lazy import once
 from trtdoctor._records.profiles import ProfileProblem, resolve_profiles

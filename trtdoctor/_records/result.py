@@ -75,6 +75,11 @@ class Finding:
     in_baseline: bool = False
 
 
+def rank(finding: Finding) -> int:
+    """Sorts the most severe first."""
+    return SEVERITIES.index(finding.severity)
+
+
 class CheckRun(NamedTuple):
     check: str
     outcome: Outcome

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trtdoctor._inputs.finding import sort_inputs
+from trtdoctor._inputs.gathering import gather
 from trtdoctor._options.config import Config, load_config
 from trtdoctor._options.settings import Options, read_options
 from trtdoctor._records.errors import UsageError
@@ -33,15 +33,16 @@ def make_job(
             "nothing to check: name a model, an engine, source code or a log, "
             "or set paths in trtdoctor.toml"
         )
-    inputs = sort_inputs(paths)
-    for index, (model, plan) in enumerate(inputs.deployments):
+    inputs = gather(paths)
+    deployments = list(inputs.deployments)
+    for index, (model, plan) in enumerate(deployments):
         if model and not plan and (plan := config.engine_for(model)):
             if not plan.is_file():
                 raise UsageError(f"no such file: {plan}")
-            inputs.deployments[index] = (model, plan)
+            deployments[index] = (model, plan)
     settings = config.settings(overrides)
     return Job(
-        inputs,
+        inputs._replace(deployments=deployments),
         settings,
         lambda path: config.settings(overrides, path),
         command,

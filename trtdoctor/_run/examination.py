@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 from trtdoctor._records.errors import Interrupted, Skip, UsageError
 from trtdoctor._records.result import CheckRun, Finding, Outcome, Subject
 
+from .baseline import fingerprinted
 from .check import Check
-from .verdict import combine_runs, confirmed, fingerprinted, fold_symptoms
+from .symptoms import confirmed, fold_symptoms
+from .verdict import combine_runs
 
 if TYPE_CHECKING:
     from trtdoctor._logs.log import Log

@@ -9,8 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from trtdoctor._files.writing import display_path, sha256
-from trtdoctor._inputs.finding import Inputs
+from trtdoctor._files.names import display_path, sha256
+from trtdoctor._inputs.gathering import Gathered, InputFile
+from trtdoctor._inputs.readers import Kind
 from trtdoctor._machine.machine import Machine
 from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import Spares
@@ -35,7 +36,7 @@ _EVIDENCE_NAMES = {
 class Job(NamedTuple):
     """`settings_for` gives the settings of a file, which a configuration may refine."""
 
-    inputs: Inputs
+    inputs: Gathered
     settings: Settings
     settings_for: Callable[[Path], Settings]
     command: str
@@ -114,16 +115,18 @@ class Runner:
     def _target(self, settings: Settings) -> Release | None:
         return settings.target or next(iter(self._releases), None) or self._machine.installed
 
-    def _sources(self, paths: Sequence[Path]) -> None:
+    def _sources(self, files: Sequence[InputFile]) -> None:
         from trtdoctor._source.program import read_program
 
         unrelated = 0
-        for path in paths:
+        for path, reader in files:
             settings = self._job.settings_for(path)
             examination = self._examination(settings)
             subject = Subject(display_path(path), "source")
             try:
-                program = read_program(path, self._interface, self._target(settings))
+                program = read_program(
+                    path, reader.language, self._interface, self._target(settings)
+                )
             except Exception as error:
                 # One file that the reader cannot cope with must not stop the others.
                 reason = (
@@ -147,11 +150,15 @@ class Runner:
             )
         if unrelated:
             name = (
-                display_path(paths[0])
-                if len(paths) == 1
+                display_path(files[0].path)
+                if len(files) == 1
                 else f"{unrelated} source file{'s' * (unrelated > 1)}"
             )
             self._subjects.append(Subject(name, "other source", assumptions=("no TensorRT calls",)))
+
+    def _logs(self, files: Sequence[InputFile]) -> None:
+        for file in files:
+            self._log(file.path)
 
     def _log(self, path: Path) -> None:
         from trtdoctor._logs.log import Log
@@ -189,10 +196,10 @@ class Runner:
                 if len(job.inputs.deployments) > 1:
                     job.progress(f"checking {display_path(model or plan or Path())}")
                 self._deployment(model, plan, spares)
-        if job.inputs.sources:
-            self._sources(job.inputs.sources)
-        for path in job.inputs.logs:
-            self._log(path)
+        # After the models, which code and logs are held against.
+        for kind, examine in ((Kind.SOURCE, self._sources), (Kind.LOG, self._logs)):
+            if files := [file for file in job.inputs.others if file.reader.kind is kind]:
+                examine(files)
         surveying.join()
         # A log or a source file may be from any machine, so only a model brings this one in.
         if self._machine_only or job.inputs.deployments:

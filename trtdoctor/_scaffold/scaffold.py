@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jinja2
 
-from trtdoctor._inputs.finding import kind_of
+from trtdoctor._inputs.readers import Kind, reader_of
 from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import Progress
 from trtdoctor._records.errors import Skip
@@ -85,7 +85,7 @@ def render(
 
 def scaffold(path: Path, settings: Settings, progress: Progress) -> str:
     """Raises `Skip` if the tensors cannot be known."""
-    is_plan = kind_of(path) == "plan"
+    is_plan = reader_of(path).kind is Kind.PLAN
     with Deployment(
         None if is_plan else path, path if is_plan else None, settings, progress
     ) as deployment:

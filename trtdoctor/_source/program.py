@@ -10,9 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from trtdoctor._files.names import display_path
 from trtdoctor._files.text import decode
-from trtdoctor._files.writing import display_path
-from trtdoctor._inputs.finding import PYTHON_SUFFIXES
 from trtdoctor._records.errors import Skip
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import Finding, Interface, Location, Tensor
@@ -151,7 +150,7 @@ def analyse(
 
 
 def read_program(
-    path: Path, interface: Interface | None, release: Release | None
+    path: Path, language: str, interface: Interface | None, release: Release | None
 ) -> Program | None:
     try:
         if path.stat().st_size > MOST_BYTES:
@@ -159,14 +158,14 @@ def read_program(
         data = path.read_bytes()
     except OSError as error:
         raise Skip(f"it cannot be read: {error.strerror}") from None
-    is_python, declared = path.suffix.lower() in PYTHON_SUFFIXES, None
+    is_python, declared = language == "python", None
     if is_python:
         with contextlib.suppress(SyntaxError, ValueError):
             declared = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
     return analyse(
         display_path(path),
         decode(data, declared),
-        "python" if is_python else "cpp",
+        language,
         interface,
         release,
     )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from trtdoctor._files.writing import sha256
+from trtdoctor._files.names import sha256
 from trtdoctor._inputs.plan import read_header
 from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import Progress, Spares

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from trtdoctor._files.writing import display_path
+from trtdoctor._files.names import display_path
 from trtdoctor._inputs.plan import PlanHeader, read_header
 from trtdoctor._machine.machine import Machine
 from trtdoctor._options.settings import Settings
@@ -82,7 +82,7 @@ class Engine:
 
     def _require_plan(self) -> None:
         if self.path is not None:
-            if self.header.impostor or self.header.truncated:
+            if self.header.mix_up or self.header.truncated:
                 raise Skip("the plan file is invalid")
             release, installed = self.header.release, self.backend.release
             # From 8.6 a plan may be version compatible, which only a load attempt can tell.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from trtdoctor._files.writing import display_path, sha256
+from trtdoctor._files.names import display_path, sha256
 from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import Progress, Spares, Worker
 from trtdoctor._records.batch_axes import hypotheses, with_axes

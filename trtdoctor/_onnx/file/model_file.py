@@ -17,7 +17,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
 
-from trtdoctor._files.writing import impostor
+from trtdoctor._inputs.mix_ups import mix_up
 from trtdoctor._records.model import Flaw, Node, Summary
 from trtdoctor._records.result import Interface
 
@@ -40,7 +40,7 @@ class InvalidModel(Exception):
 def _read(path: Path) -> onnx.ModelProto:
     with path.open("rb") as file:
         head = file.read(256)
-    if mistaken := impostor(head):
+    if mistaken := mix_up(head):
         raise InvalidModel(f"the file is {mistaken[0]}, not an ONNX model", mistaken[1])
     try:
         proto = read_skeleton(path)

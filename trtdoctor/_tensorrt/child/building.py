@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trtdoctor._files.writing import cache_folder, sha256
+from trtdoctor._files.cache_folder import cache_folder
+from trtdoctor._files.names import sha256
 from trtdoctor._options.settings import Settings
 from trtdoctor._records.engine import Build, Rejection
 from trtdoctor._records.result import Profile, Shape

@@ -1,0 +1,87 @@
+"""The kinds of input, in one table. A new kind is a new row."""
+
+from __future__ import annotations
+
+import enum
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from trtdoctor._records.errors import UsageError
+
+STDIN = Path("-")
+PLAN_MAGICS = (b"ptrt", b"ftrt", b"vtrt")
+# ONNX has no magic number: this is its IR version, and the tag of the field after it.
+ONNX_START = rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]"
+
+
+class Kind(enum.Enum):
+    MODEL = "model"
+    PLAN = "engine"
+    SOURCE = "source"
+    LOG = "log"
+
+
+class Reader(NamedTuple):
+    """How a file is recognised, in order of trust.
+
+    `magic` outweighs any suffix. `suffixes` say what the user takes a file for, and are what a
+    folder is searched for. `start` and `lookalikes` serve for a file with none of those.
+    """
+
+    kind: Kind
+    suffixes: tuple[str, ...] = ()
+    magic: tuple[bytes, ...] = ()
+    start: bytes | None = None
+    lookalikes: tuple[str, ...] = ()
+    language: str = ""
+
+
+LOG = Reader(Kind.LOG)
+READERS = (
+    Reader(
+        Kind.PLAN,
+        (".engine", ".plan", ".trt", ".trtmodel"),
+        magic=PLAN_MAGICS,
+        # Ultralytics puts a length and that much JSON in front.
+        start=rb'(?s)..\x00\x00\{"',
+    ),
+    Reader(
+        Kind.MODEL,
+        (".onnx",),
+        # Checkpoints too, so that they are told how to become a model.
+        start=ONNX_START + rb"|PK\x03\x04|\x80[\x02-\x05]",
+        lookalikes=(".pt", ".pth", ".ckpt", ".safetensors", ".pb"),
+    ),
+    Reader(Kind.SOURCE, (".py", ".pyw"), language="python"),
+    Reader(
+        Kind.SOURCE,
+        (".cpp", ".cc", ".cxx", ".c++", ".cu", ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".c"),
+        language="cpp",
+    ),
+    LOG,
+)
+
+
+def by_suffix(path: Path) -> Reader | None:
+    suffix = path.suffix.lower()
+    return next((reader for reader in READERS if suffix in reader.suffixes), None)
+
+
+def reader_of(path: Path) -> Reader:
+    """Whatever no other reader knows is read as a log, as a pipe is."""
+    if path == STDIN or not path.is_file():
+        return LOG
+    try:
+        with path.open("rb") as file:
+            head = file.read(64)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    by_magic = (reader for reader in READERS if head.startswith(reader.magic))
+    by_start = (
+        reader
+        for reader in READERS
+        if (reader.start and re.match(reader.start, head))
+        or path.suffix.lower() in reader.lookalikes
+    )
+    return next(by_magic, None) or by_suffix(path) or next(by_start, LOG)
