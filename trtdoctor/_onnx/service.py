@@ -25,7 +25,7 @@ from trtdoctor._records.lazy import once
 from trtdoctor._records.model import (
     BatchFault,
     Flaw,
-    Inputs,
+    ModelInputs,
     Node,
     Overflow,
     RowStudy,
@@ -87,7 +87,7 @@ class ReferenceService:
     def nodes(self) -> tuple[Node, ...]:
         return tuple(map(self._model.describe, self._model.nodes.values()))
 
-    def inputs(self, profiles: Sequence[Profile]) -> Inputs | Flaw:
+    def inputs(self, profiles: Sequence[Profile]) -> ModelInputs | Flaw:
         try:
             return self._trial(profiles).inputs
         except InvalidModel as invalid:

@@ -91,7 +91,7 @@ class _Child:
         return code
 
 
-class Spares:
+class IdleChildren:
     """Idle children. Using one again saves its imports, which are most of a small model's time."""
 
     def __init__(self) -> None:
@@ -114,17 +114,17 @@ class Worker:
         service: str,
         *arguments: object,
         progress: Progress,
-        spares: Spares | None = None,
+        idle: IdleChildren | None = None,
     ) -> None:
         self._name, self._service, self._arguments = name, service, arguments
-        self._progress, self._spares = progress, spares
+        self._progress, self._idle = progress, idle
         self._child: _Child | None = None
         self._waiting: collections.deque[list[tuple[bool, Any]]] = collections.deque()
 
     def start(self) -> _Child:
         """Starts the child, whose slow imports then overlap with the caller's work."""
         if self._child is None:
-            spare = self._spares.idle.pop(self._service, None) if self._spares else None
+            spare = self._idle.idle.pop(self._service, None) if self._idle else None
             self._child = spare or _Child(self._service)
             self._child.requests.put(pickle.dumps((None, self._arguments)))
         return self._child
@@ -179,6 +179,6 @@ class Worker:
             self._child = None
 
     def close(self) -> None:
-        if self._spares and self._child and not self._waiting:
-            self._spares.idle[self._service], self._child = self._child, None
+        if self._idle and self._child and not self._waiting:
+            self._idle.idle[self._service], self._child = self._child, None
         self._abandon(Interrupted(f"{self._name} was stopped"))

@@ -41,7 +41,7 @@ class Flaw(NamedTuple):
     node: Node | None = None
 
 
-class Inputs(NamedTuple):
+class ModelInputs(NamedTuple):
     """Inputs on which the model runs. `shapes` are those at batch 1."""
 
     tensors: tuple[Tensor, ...]

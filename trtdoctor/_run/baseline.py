@@ -8,10 +8,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from trtdoctor._records.result import (
-    Finding,
-    Location,
-)
+from trtdoctor._records.result import Finding, Location
 
 
 def fingerprinted(findings: Iterable[Finding], subject: str) -> list[Finding]:

@@ -5,12 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trtdoctor._records.result import (
-    SEVERITIES,
-    Finding,
-    Result,
-    Subject,
-)
+from trtdoctor._records.result import SEVERITIES, Finding, Result, Subject
 
 from .verdict import combine_runs
 

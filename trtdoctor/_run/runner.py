@@ -14,7 +14,7 @@ from trtdoctor._inputs.gathering import Gathered, InputFile
 from trtdoctor._inputs.readers import Kind
 from trtdoctor._machine.machine import Machine
 from trtdoctor._options.settings import Settings
-from trtdoctor._process.worker import Spares
+from trtdoctor._process.worker import IdleChildren
 from trtdoctor._records.errors import Interrupted, Skip
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import CheckRun, Finding, Interface, Result, Subject
@@ -71,12 +71,12 @@ class Runner:
         self._subjects.append(subject)
         self._findings += findings
 
-    def _deployment(self, model: Path | None, plan: Path | None, spares: Spares) -> None:
+    def _deployment(self, model: Path | None, plan: Path | None, idle: IdleChildren) -> None:
         from trtdoctor.evidence._deployment import Deployment
 
         settings = self._job.settings_for(model or plan or Path())
         examination = self._examination(settings)
-        with Deployment(model, plan, settings, self._job.progress, spares) as deployment:
+        with Deployment(model, plan, settings, self._job.progress, idle) as deployment:
             if not settings.select:
                 deployment._start_build()
             if deployment.model:
@@ -191,11 +191,11 @@ class Runner:
         machine_checks = self._examination(settings)
         surveying = threading.Thread(target=lambda: self._machine.environment, daemon=True)
         surveying.start()
-        with contextlib.closing(Spares()) as spares:
+        with contextlib.closing(IdleChildren()) as idle:
             for model, plan in job.inputs.deployments:
                 if len(job.inputs.deployments) > 1:
                     job.progress(f"checking {display_path(model or plan or Path())}")
-                self._deployment(model, plan, spares)
+                self._deployment(model, plan, idle)
         # After the models, which code and logs are held against.
         for kind, examine in ((Kind.SOURCE, self._sources), (Kind.LOG, self._logs)):
             if files := [file for file in job.inputs.others if file.reader.kind is kind]:

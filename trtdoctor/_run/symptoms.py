@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trtdoctor._records.result import (
-    Finding,
-    Location,
-    rank,
-)
+from trtdoctor._records.result import Finding, Location, rank
 
 
 def fold_symptoms(findings: Sequence[Finding]) -> list[Finding]:

@@ -5,12 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from trtdoctor._records.result import (
-    CheckRun,
-    Outcome,
-    Result,
-    rank,
-)
+from trtdoctor._records.result import CheckRun, Outcome, Result, rank
 
 # For one file, the outcome that says most wins. Across files, a skip must not hide behind a pass.
 _WITHIN_A_FILE: tuple[Outcome, ...] = ("crashed", "failed", "passed", "skipped")

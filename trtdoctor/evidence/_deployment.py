@@ -12,7 +12,7 @@ from typing import TypeVar
 from trtdoctor._files.names import sha256
 from trtdoctor._inputs.plan import read_header
 from trtdoctor._options.settings import Settings
-from trtdoctor._process.worker import Progress, Spares
+from trtdoctor._process.worker import IdleChildren, Progress
 from trtdoctor._records.errors import Interrupted, Skip
 from trtdoctor._records.lazy import once, was_used
 from trtdoctor._records.release import Release
@@ -50,7 +50,7 @@ class Deployment:
         plan: Path | None,
         settings: Settings,
         progress: Progress,
-        spares: Spares | None = None,
+        idle: IdleChildren | None = None,
     ) -> None:
         self.settings = settings
         wanted = settings.target or (read_header(plan).release if plan else None)
@@ -58,7 +58,7 @@ class Deployment:
         self._tensorrt.start()
         self.engine = Engine(plan, settings, self._tensorrt)
         self.model = (
-            Model(model, settings, self._tensorrt, progress, self.engine._profiles_if_given, spares)
+            Model(model, settings, self._tensorrt, progress, self.engine._profiles_if_given, idle)
             if model
             else None
         )

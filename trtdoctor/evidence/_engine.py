@@ -15,7 +15,7 @@ from trtdoctor._options.settings import Settings
 from trtdoctor._records.engine import Backend, Executed, Loaded
 from trtdoctor._records.errors import Interrupted, Skip
 from trtdoctor._records.lazy import once
-from trtdoctor._records.model import Inputs, Tolerance
+from trtdoctor._records.model import ModelInputs, Tolerance
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import Interface, OutputRun, Profile, Run, Shape
 from trtdoctor._records.shapes import CORNERS
@@ -199,7 +199,7 @@ class Engine:
         return tolerance._replace(name="given", **given) if given else tolerance
 
     @once
-    def inputs(self) -> Inputs:
+    def inputs(self) -> ModelInputs:
         """The batch axes: the model's, else the axis that has the same range on every input."""
         if model := self._reference_or_none:
             return model.inputs
@@ -214,7 +214,7 @@ class Engine:
             t._replace(batch_axis=axis) if lead and ranges.get(t.name) == lead else t
             for t in self.interface.inputs
         )
-        return Inputs(tuple(tensors), {name: each.opt for name, each in profiles[0].items()})
+        return ModelInputs(tuple(tensors), {name: each.opt for name, each in profiles[0].items()})
 
     def _cases(self, profile: Profile) -> Iterator[tuple[dict[str, Shape], str]]:
         corners = [{name: each[i] for name, each in profile.items()} for i in range(3)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from trtdoctor._files.names import display_path, sha256
 from trtdoctor._options.settings import Settings
-from trtdoctor._process.worker import Progress, Spares, Worker
+from trtdoctor._process.worker import IdleChildren, Progress, Worker
 from trtdoctor._records.batch_axes import hypotheses, with_axes
 from trtdoctor._records.engine import Backend, Build
 from trtdoctor._records.errors import Interrupted, Skip
@@ -17,7 +17,7 @@ from trtdoctor._records.lazy import once
 from trtdoctor._records.model import (
     BatchFault,
     Flaw,
-    Inputs,
+    ModelInputs,
     Node,
     Overflow,
     RowStudy,
@@ -44,13 +44,13 @@ class Model:
         tensorrt: TensorRT,
         progress: Progress,
         engine_profiles: Callable[[], tuple[Profile, ...]],
-        spares: Spares | None,
+        idle: IdleChildren | None,
     ) -> None:
         self.path, self.file, self.settings = path, display_path(path), settings
         self._tensorrt, self._progress, self._engine_profiles = tensorrt, progress, engine_profiles
         service = "trtdoctor._onnx.service:ReferenceService"
         self._worker = Worker(
-            "onnxruntime", service, os.fsencode(path), settings, progress=progress, spares=spares
+            "onnxruntime", service, os.fsencode(path), settings, progress=progress, idle=idle
         )
         self._worker.start()
         self._digest = sha256(path)
@@ -123,14 +123,14 @@ class Model:
         return resolve_profiles(requests, self.interface)[0] or self._resolved[0]
 
     @once
-    def _inputs(self) -> Inputs | Flaw:
-        found: Inputs | Flaw = self._ask(
+    def _inputs(self) -> ModelInputs | Flaw:
+        found: ModelInputs | Flaw = self._ask(
             "inputs", self.given_profiles, doing="finding inputs that run"
         )
         return found
 
     @property
-    def inputs(self) -> Inputs:
+    def inputs(self) -> ModelInputs:
         """The batch axes and sizes with which the model is run."""
         if isinstance(self._inputs, Flaw):
             raise Skip("the model is invalid")
@@ -156,7 +156,7 @@ class Model:
             )
             if any(free) or isinstance(self._summary, Flaw):
                 raise
-            inputs = Inputs(
+            inputs = ModelInputs(
                 tensors,
                 {
                     t.name: tuple(s if isinstance(s, int) else 1 for s in t.shape or ())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from trtdoctor._onnx.execute.reference import Reference
-from trtdoctor._onnx.execute.stepper import Value
+from trtdoctor._onnx.execute.stepper import Traced
 from trtdoctor._onnx.file import graphs
 from trtdoctor._records.batch_axes import is_named_batch
 from trtdoctor._records.model import BatchFault, BatchLoss, Culprit
@@ -43,7 +43,7 @@ def looks_sound(
     return seen.kind == "rows" and _declared_batch_axis(output, inputs) in (None, seen.axis)
 
 
-def _baked_part(value: Value) -> Value:
+def _baked_part(value: Traced) -> Traced:
     """The constant inside a shape that is put together at run time."""
     while value.node is not None and value.node.op_type in (
         "Concat",
@@ -119,7 +119,7 @@ def _action(mark: Mark) -> str:
 
 
 def _output_mark(
-    trace: BatchTrace, value: Value, declared_axis: int | None, alone: bool
+    trace: BatchTrace, value: Traced, declared_axis: int | None, alone: bool
 ) -> tuple[Mark, bool] | None:
     """The mark that spoils an output, and whether that is certain."""
     state, shapes = trace.state(value), trace.shapes(value)
@@ -150,7 +150,9 @@ def find_batch_faults(
             lanes = sorted({0, max(lane, 1)})
             legend = {each: f"batch {trace.batches[each]}" for each in lanes}
             drawing = (
-                draw(model, trace.walk, mark.node, legend) if len(faults) < _MOST_DRAWINGS else None
+                draw(model, trace.stepper, mark.node, legend)
+                if len(faults) < _MOST_DRAWINGS
+                else None
             )
             culprit = Culprit(model.describe(mark.node), _action(mark), drawing)
             tensor = mark.constant.name if mark.constant else None
@@ -167,7 +169,7 @@ def find_batch_faults(
             )
 
     declared = {tensor.name: tensor for tensor in model.interface.outputs}
-    values = {name: live.value for name, live in trace.walk.outputs.items()}
+    values = {name: live.value for name, live in trace.stepper.outputs.items()}
     none_follows = not any(trace.state(value).growth.follows for value in values.values())
     for name, value in values.items():
         axis = _declared_batch_axis(declared.get(name), inputs)

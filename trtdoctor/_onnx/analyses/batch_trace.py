@@ -16,7 +16,7 @@ from onnx import NodeProto
 
 from trtdoctor._onnx.execute.reference import Reference
 from trtdoctor._onnx.execute.runtime import RunError
-from trtdoctor._onnx.execute.stepper import Step, Value, Walk
+from trtdoctor._onnx.execute.stepper import Step, Stepper, Traced
 from trtdoctor._onnx.file import graphs
 from trtdoctor._records.model import BatchLoss
 from trtdoctor._records.result import Shape, Tensor
@@ -34,9 +34,9 @@ class Mark(NamedTuple):
     """`value` is the suspect's output. A soft mark has the batch whole, but on a later axis."""
 
     kind: BatchLoss
-    value: Value
+    value: Traced
     soft: bool = False
-    constant: Value | None = None
+    constant: Traced | None = None
 
     @property
     def node(self) -> NodeProto:
@@ -77,23 +77,23 @@ class BatchTrace:
         feeds: Mapping[int, Mapping[str, Any]],
     ) -> None:
         self.batches = list(feeds)
-        self.walk = Walk(reference, list(feeds.values()))
+        self.stepper = Stepper(reference, list(feeds.values()))
         self.failures: list[Failure] = []
-        self._states: dict[Value, State] = {}
+        self._states: dict[Traced, State] = {}
         self._model = reference.model
         for tensor in tensors:
-            self.state(self.walk.inputs[tensor.name].value).data = tensor.batch_axis is not None
-        for step in self.walk:
+            self.state(self.stepper.inputs[tensor.name].value).data = tensor.batch_axis is not None
+        for step in self.stepper:
             self._visit(step)
 
-    def shapes(self, value: Value) -> dict[int, Shape]:
+    def shapes(self, value: Traced) -> dict[int, Shape]:
         return {
             b: shape
             for b, shape in zip(self.batches, value.shapes, strict=True)
             if shape is not None
         }
 
-    def state(self, value: Value) -> State:
+    def state(self, value: Traced) -> State:
         if value not in self._states:
             self._states[value] = State(growth(self.shapes(value)))
         return self._states[value]
@@ -112,7 +112,7 @@ class BatchTrace:
                 for n in graphs.with_inner(step.node)
             )
         # Sizes that an input gives are generated ones, so their failure is not the model's.
-        given = {live.value for live in self.walk.inputs.values()}
+        given = {live.value for live in self.stepper.inputs.values()}
         if step.errors and given.isdisjoint(inputs[i] for i in graphs.sizing_inputs(step.node)):
             self.failures.append(self._blame(step, present, carriers))
         for output in step.outputs if carriers else ():
@@ -138,7 +138,7 @@ class BatchTrace:
             state.mark = mark._replace(soft=True)
 
     def _suspect(
-        self, node: NodeProto, value: Value, inputs: list[Value | None], carriers: list[Value]
+        self, node: NodeProto, value: Traced, inputs: list[Traced | None], carriers: list[Traced]
     ) -> None:
         state = self.state(value)
         growing = [
@@ -158,7 +158,7 @@ class BatchTrace:
         elif node.op_type in _RESHAPES and source.growth.follows and state.growth.follows:
             self._reshaped(node, growing[0], value)
 
-    def _drop(self, value: Value, inputs: list[Value | None]) -> Mark:
+    def _drop(self, value: Traced, inputs: list[Traced | None]) -> Mark:
         """Rows picked by a loop's counter are lost to the loop's trip count."""
         pending = [each for each in inputs[1:] if each]
         while pending:
@@ -168,7 +168,7 @@ class BatchTrace:
             pending += [each for each in index.inputs if each and each.constant][:2]
         return Mark("dropped", value)
 
-    def _reshaped(self, node: NodeProto, source: Value, value: Value) -> None:
+    def _reshaped(self, node: NodeProto, source: Traced, value: Traced) -> None:
         """In memory, a fixed number of blocks precede the batch. A sound reshape keeps that."""
         before, after = self.state(source), self.state(value)
         batch, new = next(iter(self.shapes(value).items()))
@@ -189,7 +189,7 @@ class BatchTrace:
         elif not whole:
             after.outer = blocks // new_blocks
 
-    def _blame(self, step: Step, inputs: list[Value], carriers: list[Value]) -> Failure:
+    def _blame(self, step: Step, inputs: list[Traced], carriers: list[Traced]) -> Failure:
         node, here = step.node, step.outputs[0].value
         states = [self.state(value) for value in carriers]
         mark = _earliest([state.mark or state.dropped or state.reduced for state in states])
@@ -210,7 +210,7 @@ class BatchTrace:
         inner = self._model.nodes.get(next(iter(errors.values())).node or "")
         return Failure(mark, inner or node, errors)
 
-    def _origin(self, value: Value, reader: Value) -> Mark | None:
+    def _origin(self, value: Traced, reader: Traced) -> Mark | None:
         """The fill or the static input that gave a tensor its fixed number of rows."""
         pending, seen = [value], set()
         while pending:

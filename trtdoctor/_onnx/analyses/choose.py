@@ -15,7 +15,7 @@ from trtdoctor._onnx.inputs.samples import Sampler, Style, role_of
 from trtdoctor._options.settings import Settings
 from trtdoctor._records.batch_axes import Axes, hypotheses, with_axes
 from trtdoctor._records.errors import Skip
-from trtdoctor._records.model import Inputs
+from trtdoctor._records.model import ModelInputs
 from trtdoctor._records.result import Profile, Shape, Tensor
 
 from .input_search import Found, InputSearch, embedding_tables
@@ -29,7 +29,9 @@ _FAILS_BY_SHAPE = frozenset(
 )
 
 
-def batch_sizes(inputs: Inputs, profiles: Sequence[Profile], asked: Sequence[int]) -> list[int]:
+def batch_sizes(
+    inputs: ModelInputs, profiles: Sequence[Profile], asked: Sequence[int]
+) -> list[int]:
     if asked:
         return list(asked)
     lead = next((t for t in inputs.tensors if t.batch_axis is not None), None)
@@ -82,7 +84,7 @@ class Chooser:
     def _settle(self, tensors: tuple[Tensor, ...], search: InputSearch, found: Found) -> Trial:
         """Picks the style of data: valid for every sample, and with finite outputs if any is."""
         guess = found.guess
-        inputs = Inputs(tensors, search.shapes(guess._replace(batch=1)))
+        inputs = ModelInputs(tensors, search.shapes(guess._replace(batch=1)))
         batches = batch_sizes(inputs, self._profiles, self._settings.batch_sizes)
 
         def styled(style: Style) -> Trial:

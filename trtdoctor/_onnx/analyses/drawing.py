@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from onnx import NodeProto
 
-from trtdoctor._onnx.execute.stepper import Value, Walk
+from trtdoctor._onnx.execute.stepper import Stepper, Traced
 from trtdoctor._onnx.file.model_file import ModelFile
 from trtdoctor._records.result import Drawing, Edge
 
@@ -14,7 +14,7 @@ _DEPTH = 2
 _BREADTH = 2
 
 
-def _label(value: Value, lane: int) -> str:
+def _label(value: Traced, lane: int) -> str:
     small, shape = value.small[lane], value.shapes[lane]
     if shape is None:
         return "fails"
@@ -24,11 +24,13 @@ def _label(value: Value, lane: int) -> str:
     return "(" + ", ".join(map(str, shape)) + ")"
 
 
-def draw(model: ModelFile, walk: Walk, culprit: NodeProto, legend: Mapping[int, str]) -> Drawing:
+def draw(
+    model: ModelFile, stepper: Stepper, culprit: NodeProto, legend: Mapping[int, str]
+) -> Drawing:
     """`legend` names the lanes whose shapes label the edges."""
-    made: dict[str, Value] = {}
+    made: dict[str, Traced] = {}
     readers: dict[str, list[str]] = {}
-    for value in walk.values:
+    for value in stepper.values:
         if value.node is not None and value.node.name not in made:
             made[value.node.name] = value
             for source in value.inputs:
@@ -51,7 +53,7 @@ def draw(model: ModelFile, walk: Walk, culprit: NodeProto, legend: Mapping[int, 
     names = sorted(chosen, key=lambda name: made[name].order)
     index = {name: position for position, name in enumerate(names)}
 
-    def edge(value: Value, target: int | None) -> Edge:
+    def edge(value: Traced, target: int | None) -> Edge:
         source = index.get(value.node.name) if value.node is not None else None
         return Edge(value.name, source, target, tuple(_label(value, lane) for lane in legend))
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from trtdoctor._onnx.execute.reference import Reference
-from trtdoctor._onnx.execute.stepper import Live, Step, Value, Walk
+from trtdoctor._onnx.execute.stepper import Live, Step, Stepper, Traced
 from trtdoctor._onnx.file import graphs
 from trtdoctor._records.model import Culprit, Mixing
 from trtdoctor._records.result import Tensor
@@ -59,13 +59,13 @@ def _action(op: str) -> str:
 
 
 class _Tracker:
-    def __init__(self, walk: Walk, tensors: Sequence[Tensor], batch: int) -> None:
+    def __init__(self, stepper: Stepper, tensors: Sequence[Tensor], batch: int) -> None:
         self.batch = batch
-        self.data = {walk.inputs[t.name].value for t in tensors if t.batch_axis is not None}
-        self.ragged: set[Value] = set()
-        self.positions: set[Value] = set()
-        self.roots: dict[Value, Value] = {}
-        self.gaps: dict[Value, list[float]] = {}
+        self.data = {stepper.inputs[t.name].value for t in tensors if t.batch_axis is not None}
+        self.ragged: set[Traced] = set()
+        self.positions: set[Traced] = set()
+        self.roots: dict[Traced, Traced] = {}
+        self.gaps: dict[Traced, list[float]] = {}
         self.quantised = False
 
     def visit(self, step: Step) -> None:
@@ -142,19 +142,19 @@ def trace_mixing(
 
     `feeds` are a batch and then its first samples, one by one.
     """
-    walk = Walk(reference, feeds)
-    tracker = _Tracker(walk, tensors, batch)
-    for step in walk:
+    stepper = Stepper(reference, feeds)
+    tracker = _Tracker(stepper, tensors, batch)
+    for step in stepper:
         tracker.visit(step)
-    spoiled: dict[Value, list[str]] = {}
+    spoiled: dict[Traced, list[str]] = {}
     for name in outputs:
-        if root := tracker.roots.get(walk.outputs[name].value):
+        if root := tracker.roots.get(stepper.outputs[name].value):
             spoiled.setdefault(root, []).append(name)
     faults = []
     for root, names in spoiled.items():
         assert root.node is not None
-        drawing = draw(reference.model, walk, root.node, {1: "batch 1", 0: f"batch {batch}"})
+        drawing = draw(reference.model, stepper, root.node, {1: "batch 1", 0: f"batch {batch}"})
         culprit = Culprit(reference.model.describe(root.node), _action(root.node.op_type), drawing)
-        gaps = tracker.gaps.get(walk.outputs[names[0]].value, [1.0])
+        gaps = tracker.gaps.get(stepper.outputs[names[0]].value, [1.0])
         faults.append(Mixing(culprit, tuple(names), batch, int(np.argmax(gaps)), max(gaps)))
     return faults, tracker.quantised

@@ -13,7 +13,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto
 
 from trtdoctor._onnx.execute.reference import Reference
-from trtdoctor._onnx.execute.stepper import Live, Value, Walk
+from trtdoctor._onnx.execute.stepper import Live, Stepper, Traced
 from trtdoctor._onnx.file import graphs
 from trtdoctor._records.model import Culprit, Overflow
 
@@ -79,9 +79,9 @@ def trace_overflow(
         return _widen(data) if lane == 0 else _clip(data) if simulate else data
 
     lanes = [{name: load(lane, data) for name, data in feeds.items()} for lane in (0, 1)]
-    walk = Walk(reference, lanes, adjust=_without_half_casts, load=load)
-    roots: dict[Value, tuple[Value, str]] = {}
-    for step in walk:
+    stepper = Stepper(reference, lanes, adjust=_without_half_casts, load=load)
+    roots: dict[Traced, tuple[Traced, str]] = {}
+    for step in stepper:
         inputs = [each for each in step.inputs if each]
         inherited = [roots[each.value] for each in inputs if each.value in roots]
         for output in step.outputs:
@@ -94,16 +94,16 @@ def trace_overflow(
             elif isinstance(exact, np.ndarray) and _left_range(exact, limited):
                 roots[output.value] = (output.value, _action(inputs, exact))
 
-    harmed: dict[tuple[Value, str], list[str]] = {}
+    harmed: dict[tuple[Traced, str], list[str]] = {}
     for name in reference.outputs:
-        live = walk.outputs[name]
+        live = stepper.outputs[name]
         if live.value in roots and not _only_masked(*live.arrays):
             harmed.setdefault(roots[live.value], []).append(name)
     found = []
     for (root, action), names in harmed.items():
         assert root.node is not None
-        drawing = draw(reference.model, walk, root.node, {0: "shape"})
-        non_finite = any(_left_range(*walk.outputs[name].arrays) for name in names)
+        drawing = draw(reference.model, stepper, root.node, {0: "shape"})
+        non_finite = any(_left_range(*stepper.outputs[name].arrays) for name in names)
         culprit = Culprit(reference.model.describe(root.node), action, drawing)
         found.append(Overflow(culprit, tuple(names), non_finite))
     return found

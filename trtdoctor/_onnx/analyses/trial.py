@@ -14,7 +14,7 @@ from trtdoctor._onnx.execute.stepper import shape_of
 from trtdoctor._onnx.file import graphs
 from trtdoctor._onnx.inputs.samples import Array, Sampler, Style
 from trtdoctor._records.errors import Skip
-from trtdoctor._records.model import BatchFault, Inputs, RowStudy
+from trtdoctor._records.model import BatchFault, ModelInputs, RowStudy
 from trtdoctor._records.result import Shape
 
 from .batch_faults import find_batch_faults, infer_behind_foreign, looks_sound
@@ -39,7 +39,7 @@ class Trial:
         self,
         reference: Reference,
         sampler: Sampler,
-        inputs: Inputs,
+        inputs: ModelInputs,
         style: Style,
         batches: Sequence[int],
         working: int,

@@ -26,7 +26,7 @@ _SMALL = 16
 
 
 @dataclasses.dataclass(eq=False, slots=True)
-class Value:
+class Traced:
     """What is remembered of a tensor after its data is freed. A lane that lacks it holds None."""
 
     name: str
@@ -34,13 +34,13 @@ class Value:
     small: list[Any]
     order: int
     node: NodeProto | None = None
-    inputs: tuple[Value | None, ...] = ()
+    inputs: tuple[Traced | None, ...] = ()
     constant: bool = False
     floating: bool = False
 
 
 class Live(NamedTuple):
-    value: Value
+    value: Traced
     arrays: list[Any]
 
 
@@ -58,7 +58,7 @@ class _Scope:
     outer: _Scope | None
     weights: dict[str, TensorProto]
     live: dict[str, Live]
-    weight_values: dict[str, Value] = dataclasses.field(default_factory=dict)
+    weight_values: dict[str, Traced] = dataclasses.field(default_factory=dict)
 
 
 def shape_of(data: Any) -> Shape | None:
@@ -72,7 +72,7 @@ def shape_of(data: Any) -> Shape | None:
 Steps = Generator[Step, None, "list[Live] | None"]
 
 
-class Walk:
+class Stepper:
     """`adjust(lane, node)` may substitute the node that a lane runs; `load` its weights."""
 
     def __init__(
@@ -89,7 +89,7 @@ class Walk:
         self._adjust, self._load = adjust, load
         self._lanes = range(len(feeds))
         self._order = itertools.count()
-        self.values: list[Value] = []
+        self.values: list[Traced] = []
         self.inputs = {name: self._live(name, [feed[name] for feed in feeds]) for name in feeds[0]}
         self.outputs: dict[str, Live] = {}
 
@@ -132,7 +132,7 @@ class Walk:
     ) -> Live:
         first = next((array for array in arrays if array is not None), None)
         sources = tuple(each and each.value for each in inputs)
-        value = Value(
+        value = Traced(
             name,
             [shape_of(array) for array in arrays],
             [a if isinstance(a, np.ndarray) and a.size <= _SMALL else None for a in arrays],

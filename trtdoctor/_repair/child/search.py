@@ -14,7 +14,7 @@ import numpy as np
 
 from trtdoctor._onnx.analyses.growth import growth
 from trtdoctor._onnx.analyses.trial import Trial
-from trtdoctor._onnx.execute.stepper import Live, Step, Value, Walk
+from trtdoctor._onnx.execute.stepper import Live, Step, Stepper, Traced
 from trtdoctor._onnx.file import graphs
 from trtdoctor._records.model import Node
 from trtdoctor._records.result import Shape
@@ -72,7 +72,7 @@ class Search:
     ) -> None:
         self._traced, self._probe, self._answers = traced, probe, answers
         self._model = trial.reference.model
-        self._walk = Walk(
+        self._walk = Stepper(
             trial.reference, [trial.feeds(trial.inputs.at(batch)) for batch in (traced, probe)]
         )
         batched = (tensor for tensor in trial.inputs.tensors if tensor.batch_axis is not None)
@@ -315,5 +315,5 @@ class Search:
 
 def _shape(step: Step, position: int) -> Shape:
     live = step.inputs[position]
-    value: Value | None = live.value if live else None
+    value: Traced | None = live.value if live else None
     return (value.shapes[0] if value else None) or ()

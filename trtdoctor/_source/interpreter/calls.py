@@ -107,7 +107,7 @@ def follow(
         )
     routine, given = function.routine, [*arguments, *keywords.values()]
     if (
-        walk.tired
+        walk.out_of_steps
         or len(walk.frames) > _DEEPEST
         or any(frame.function and frame.function.routine is routine for frame in walk.frames)
     ):
@@ -164,7 +164,10 @@ def instantiate(
     )
     walk.frames.append(Frame(outer=walk.module, this=instance))
     for member in (
-        member for each in of.lineage() for member in each.members if not (nested or walk.tired)
+        member
+        for each in of.lineage()
+        for member in each.members
+        if not (nested or walk.out_of_steps)
     ):
         instance.fields[member.name] = typed(expressions.evaluate(walk, member.value), member.type)
     walk.frames.pop()

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
-import operator
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
+
+from trtdoctor._source.syntax.folding import fold
 
 from .values import (
     ELEMENT_SIZE,
@@ -21,32 +20,7 @@ from .values import (
     derived,
 )
 
-_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.LShift: operator.lshift,
-    ast.BitOr: operator.or_, ast.BitAnd: operator.and_, ast.Eq: operator.eq, ast.NotEq: operator.ne,
-    ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
-    ast.Is: operator.eq, ast.IsNot: operator.ne, ast.In: lambda part, whole: part in whole,
-    ast.NotIn: lambda part, whole: part not in whole,
-}  # fmt: skip
-_LARGEST = 1 << 62
 _MOST_REPEATS = 16
-
-
-def fold(op: ast.AST, left: Any, right: Any) -> Any:
-    """The result for two constants, or None. Nothing that could grow without bound is computed."""
-    numbers = isinstance(left, int) and isinstance(right, int)
-    if isinstance(op, ast.operator) and not (
-        numbers or (isinstance(op, ast.Add) and len(str(left)) < 200)
-    ):
-        return None
-    if numbers and (
-        max(abs(left), abs(right)) > _LARGEST or (isinstance(op, ast.LShift) and right > 62)
-    ):
-        return None
-    with contextlib.suppress(KeyError, TypeError, ValueError, ArithmeticError):
-        return _OPERATORS[type(op)](left, right)
-    return None
 
 
 def is_max_batch(value: Value) -> bool:

@@ -57,7 +57,7 @@ class Walk:
         return self.frames[-1]
 
     @property
-    def tired(self) -> bool:
+    def out_of_steps(self) -> bool:
         return self.steps > MOST_STEPS
 
     def record(self, fact: Fact) -> None:
@@ -140,7 +140,7 @@ class Walk:
             items = items if iterable.kind == "range" else [*items, *elements(iterable)]
         outer, ending = self.frame.deferred.pop("loop", []), None
         for number, item in enumerate(items):
-            if number and (self.tired or (uncounted and events == self.profile_events)):
+            if number and (self.out_of_steps or (uncounted and events == self.profile_events)):
                 break
             self.frame.passes.append(Pass(item.spread, item.value))
             ending = body(item.value)

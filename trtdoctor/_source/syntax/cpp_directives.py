@@ -10,7 +10,8 @@ import dataclasses
 from collections.abc import Callable
 
 from trtdoctor._records.release import Release
-from trtdoctor._source.state.arithmetic import fold
+
+from .folding import fold
 
 _CUDA_WORDS = (
     "__global__",

@@ -31,7 +31,7 @@ class Selection(NamedTuple):
     order: int
 
 
-class State(NamedTuple):
+class ContextState(NamedTuple):
     """What differs from path to path. `stale_line` set shapes before the last switch."""
 
     selection: Selection | None = None
@@ -39,7 +39,7 @@ class State(NamedTuple):
     shape_line: int | None = None
     stale_line: int | None = None
 
-    def join(self, other: State) -> State:
+    def join(self, other: ContextState) -> ContextState:
         if self.selection is other.selection:
             return max(self, other, key=lambda state: len(state.shapes))._replace(
                 shapes=self.shapes | other.shapes
@@ -73,8 +73,8 @@ def history(context: Value) -> History:
     return found
 
 
-def state(context: Value) -> State:
-    found: State = context.fields.get(_STATE) or State()
+def state(context: Value) -> ContextState:
+    found: ContextState = context.fields.get(_STATE) or ContextState()
     return found
 
 
@@ -136,7 +136,7 @@ def select(walk: Walk, context: Value, profile: Value, line: int) -> None:
     after = (
         before._replace(selection=selection)
         if same
-        else State(selection, stale_line=before.shape_line or before.stale_line)
+        else ContextState(selection, stale_line=before.shape_line or before.stale_line)
     )
     walk.heap.store(context.fields, _STATE, after)
 
@@ -266,7 +266,7 @@ def _names(walk: Walk, references: set[TensorRef]) -> set[str] | None:
     return {tensor.name for each in references for tensor in tensors_of(each, walk.interface)}
 
 
-def _twins(context: Value) -> Iterator[str]:
+def _unshaped_inputs(context: Value) -> Iterator[str]:
     """Inputs that get no shape, although their data is made exactly like that of one that does."""
     past, shapes = history(context), state(context).shapes
     outputs = past.read - shapes
@@ -282,12 +282,12 @@ def _twins(context: Value) -> Iterator[str]:
             else True
         )
         is_input = UPLOADED in pointer.fields or (bool(outputs) and precedes)
-        is_twin = pointer.recipe in recipes and pointer.recipe[1] > 1
+        made_alike = pointer.recipe in recipes and pointer.recipe[1] > 1
         if (
             isinstance(tensor, str | int)
             and tensor not in shapes | outputs
             and is_input
-            and is_twin
+            and made_alike
         ):
             yield f"binding {tensor}" if isinstance(tensor, int) else f'"{tensor}"'
 
@@ -315,8 +315,8 @@ def require_shapes(walk: Walk, context: Value, line: int) -> None:
             ]
         ):
             walk.record(UnsetShapes("partly", line, now.shape_line, tuple(missing)))
-    elif past.line and (twins := tuple(_twins(context))):
-        walk.record(UnsetShapes("partly", line, now.shape_line, twins))
+    elif past.line and (unshaped := tuple(_unshaped_inputs(context))):
+        walk.record(UnsetShapes("partly", line, now.shape_line, unshaped))
 
 
 def require_addresses(walk: Walk, context: Value, line: int) -> None:
