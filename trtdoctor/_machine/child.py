@@ -27,7 +27,6 @@ def _loaded_files(handles: Sequence[Any]) -> list[str]:
 
 class Probe:
     def driver(self) -> tuple[str | None, list[str], str | None]:
-        """The newest CUDA that the driver supports, the GPUs, and the error that hid them."""
         cuda = None
         try:
             driver = Driver()

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import gc
-import importlib
 import os
 import pickle
 import queue
 import signal
 import sys
 import threading
+import traceback
+from collections.abc import Callable
 from typing import IO, Any
 
-from trtdoctor._records.errors import Interrupted, Skip, UsageError
+from trtdoctor._records.errors import ChildCrash, Interrupted, Skip, UsageError
 
 _PR_SET_PDEATHSIG = 1
 
@@ -27,7 +29,32 @@ def _forward(pipe: IO[bytes], requests: queue.SimpleQueue[Any]) -> None:
     os._exit(0)
 
 
-def serve(service: str) -> None:
+def _start(make: Callable[[], object]) -> object:
+    # What the last service held is freed before this one needs the memory.
+    gc.collect()
+    if gc.get_freeze_count():
+        return make()
+    # The first one imports the libraries, whose objects the collector need never look at.
+    gc.disable()
+    try:
+        return make()
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _answer(call: Callable[[object], object], service: object) -> tuple[bool, object]:
+    try:
+        return True, call(service)
+    except (Skip, UsageError, Interrupted) as error:
+        return False, error
+    except MemoryError:
+        return False, Interrupted("the child process ran out of memory")
+    except Exception as error:
+        return False, ChildCrash(f"{type(error).__name__}: {error}", traceback.format_exc())
+
+
+def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":
         # Native code that holds the GIL would keep `_forward` from noticing a dead parent.
@@ -38,33 +65,14 @@ def serve(service: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
 
-    module, _, name = service.partition(":")
-    gc.disable()
-    factory = getattr(importlib.import_module(module), name)
-    gc.freeze()
-    gc.enable()
-    instance: Any = None
-    attribute: Any = None
+    service: object = None
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_forward, args=[incoming, requests], daemon=True).start()
     while True:
-        method, arguments = requests.get()
-        if method is None:
-            # What the last instance held is freed before the next one needs the memory.
-            instance = attribute = None
-            gc.collect()
-            instance = factory(*arguments)
-            continue
-        reply: tuple[bool, object]
-        try:
-            attribute = getattr(instance, method)
-            reply = (True, attribute(*arguments) if callable(attribute) else attribute)
-        except (Skip, UsageError, Interrupted) as error:
-            reply = (False, error)
-        except MemoryError:
-            reply = (False, Interrupted("the child process ran out of memory"))
-        except Exception as error:
-            reply = (False, RuntimeError(f"{type(error).__name__}: {error}"))
-        pickle.dump(reply, replies, protocol=pickle.HIGHEST_PROTOCOL)
-        replies.flush()
-        del reply
+        request = requests.get()
+        if isinstance(request, functools.partial):
+            service = None
+            service = _start(request)
+        else:
+            pickle.dump(_answer(request, service), replies, protocol=pickle.HIGHEST_PROTOCOL)
+            replies.flush()

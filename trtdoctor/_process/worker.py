@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
+import logging
+import operator
 import os
 import pickle
 import queue
@@ -14,16 +17,18 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Generic, TypeVar, cast
 
-from trtdoctor._records.errors import Interrupted
+from trtdoctor._records.debugging import LOGGER
+from trtdoctor._records.errors import ChildCrash, Interrupted
 
 Progress = Callable[[str], None]
+Service = TypeVar("Service")
+Answer = TypeVar("Answer")
 
 _PROGRESS_INTERVAL = 10.0
 _BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[2:]; "
-    "from trtdoctor._process.child import serve; serve(sys.argv[1])"
+    "import sys; sys.path[:] = sys.argv[2:]; from trtdoctor._process.child import serve; serve()"
 )
 
 
@@ -44,9 +49,13 @@ def _describe_exit(code: int) -> str:
 class _Child:
     """One process, and the threads that drain its two pipes."""
 
-    def __init__(self, service: str) -> None:
+    def __init__(self, title: str) -> None:
+        """`title` tells the children apart in a list of processes."""
+        self._title = title
+        # This shows where a native crash happened, but would push the last words out.
+        tracing = ["-X", "faulthandler"] if LOGGER.isEnabledFor(logging.DEBUG) else []
         self.process = subprocess.Popen(
-            [sys.executable, "-X", "utf8", "-c", _BOOTSTRAP, service, *_import_path()],
+            [sys.executable, "-X", "utf8", *tracing, "-c", _BOOTSTRAP, title, *_import_path()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -80,6 +89,7 @@ class _Child:
             for line in pipe:
                 if text := line.decode("utf-8", "replace").strip():
                     self.last_words.append(text[:400])
+                    LOGGER.debug("%s: %s", self._title, text)
 
     def stop(self, grace: float = 0) -> int:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -95,28 +105,37 @@ class IdleChildren:
     """Idle children. Using one again saves its imports, which are most of a small model's time."""
 
     def __init__(self) -> None:
-        self.idle: dict[str, _Child] = {}
+        self.by_title: dict[str, _Child] = {}
 
     def close(self) -> None:
-        while self.idle:
-            self.idle.popitem()[1].stop()
+        while self.by_title:
+            self.by_title.popitem()[1].stop()
 
 
-class Worker:
-    """Calls the methods of `service` ("module:Class"), made from `arguments`, in a child process.
+class _Proxy:
+    """Stands in for the service, and turns the call made on it into one that can be sent."""
 
+    def __getattr__(self, method: str) -> Callable[..., object]:
+        return functools.partial(operator.methodcaller, method)
+
+
+class Worker(Generic[Service]):
+    """Calls the methods of the service that `make` returns, in a child process.
+
+    A question is one method call, such as `lambda child: child.nodes()`. It is written against the
+    service's own type, so mypy checks it, though this process never imports that class.
     A child that dies is replaced at the next call.
     """
 
     def __init__(
         self,
         name: str,
-        service: str,
-        *arguments: object,
+        make: functools.partial[Service],
+        *,
         progress: Progress,
         idle: IdleChildren | None = None,
     ) -> None:
-        self._name, self._service, self._arguments = name, service, arguments
+        self._name, self._make, self._title = name, make, make.func.__module__
         self._progress, self._idle = progress, idle
         self._child: _Child | None = None
         self._waiting: collections.deque[list[tuple[bool, Any]]] = collections.deque()
@@ -124,17 +143,17 @@ class Worker:
     def start(self) -> _Child:
         """Starts the child, whose slow imports then overlap with the caller's work."""
         if self._child is None:
-            spare = self._idle.idle.pop(self._service, None) if self._idle else None
-            self._child = spare or _Child(self._service)
-            self._child.requests.put(pickle.dumps((None, self._arguments)))
+            reused = self._idle.by_title.pop(self._title, None) if self._idle else None
+            self._child = reused or _Child(self._title)
+            self._child.requests.put(pickle.dumps(self._make))
         return self._child
 
     def submit(
-        self, method: str, *arguments: object, doing: str, limit: float
-    ) -> Callable[[], Any]:
+        self, question: Callable[[Service], Answer], *, doing: str, limit: float
+    ) -> Callable[[], Answer]:
         """Starts a call, and returns a function that waits for its value."""
         child = self.start()
-        child.requests.put(pickle.dumps((method, arguments)))
+        child.requests.put(pickle.dumps(question(cast(Service, _Proxy()))))
         slot: list[tuple[bool, Any]] = []
         self._waiting.append(slot)
 
@@ -149,8 +168,8 @@ class Worker:
 
         return wait
 
-    def call(self, method: str, *arguments: object, doing: str, limit: float) -> Any:
-        return self.submit(method, *arguments, doing=doing, limit=limit)()
+    def call(self, question: Callable[[Service], Answer], *, doing: str, limit: float) -> Answer:
+        return self.submit(question, doing=doing, limit=limit)()
 
     def _receive(self, child: _Child, doing: str, started: float, limit: float) -> None:
         remaining = started + limit - time.monotonic()
@@ -164,6 +183,8 @@ class Worker:
                 self._abandon(Interrupted(message, timed_out=True))
             return
         if reply is not None:
+            if isinstance(reply[1], ChildCrash):
+                LOGGER.debug("in the child process, %s", reply[1].trace)
             self._waiting.popleft().append(reply)
             return
         message = f"{self._name} {_describe_exit(child.stop(grace=2))} while {doing}"
@@ -180,5 +201,5 @@ class Worker:
 
     def close(self) -> None:
         if self._idle and self._child and not self._waiting:
-            self._idle.idle[self._service], self._child = self._child, None
+            self._idle.by_title[self._title], self._child = self._child, None
         self._abandon(Interrupted(f"{self._name} was stopped"))

@@ -19,6 +19,14 @@ class Interrupted(Exception):
         self.timed_out = timed_out
 
 
+class ChildCrash(RuntimeError):
+    """Our own code raised an exception in a child process. `trace` is its traceback."""
+
+    def __init__(self, message: str, trace: str = "") -> None:
+        super().__init__(message)
+        self.trace = trace
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence to append to an error about a misspelt `word`."""
     import difflib

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from trtdoctor._files.writing import refuse_overwrite
 from trtdoctor._options.settings import Settings
@@ -15,6 +16,9 @@ from trtdoctor._records.errors import Skip, UsageError
 from trtdoctor._records.model import Flaw, Node
 from trtdoctor._records.profiles import resolve_profiles
 from trtdoctor._tensorrt.client import BUILD_SECONDS, TensorRT
+
+if TYPE_CHECKING:
+    from .child.service import RepairService
 
 
 class Repair(NamedTuple):
@@ -28,12 +32,18 @@ class Repair(NamedTuple):
     parser: str = ""
 
 
+def _service(path: bytes, settings: Settings) -> RepairService:
+    from .child.service import RepairService
+
+    return RepairService(path, settings)
+
+
 def _with_parser_verdict(
     repair: Repair, tensorrt: TensorRT, original: Path, repaired: Path
 ) -> Repair:
     def refused(path: Path) -> dict[str, str]:
         build = tensorrt.submit(
-            "build", os.fsencode(path), (), None, {}, doing="parsing the model"
+            lambda child: child.build(os.fsencode(path), (), None, {}), doing="parsing the model"
         )()
         return {each.node.name if each.node else "": each.reason for each in build.rejections}
 
@@ -52,15 +62,16 @@ def fix(
     model: Path, output: Path, settings: Settings, dynamic_batch: bool, progress: Progress
 ) -> Repair:
     refuse_overwrite(output, model)
-    service = "trtdoctor._repair.child.service:RepairService"
-    worker = Worker("onnxruntime", service, os.fsencode(model), settings, progress=progress)
+    worker = Worker(
+        "onnxruntime", functools.partial(_service, os.fsencode(model), settings), progress=progress
+    )
     tensorrt = TensorRT(
         settings, progress, prefer_rtx=bool(settings.target and settings.target.rtx)
     )
     limit = settings.timeout or BUILD_SECONDS
     with contextlib.closing(worker), contextlib.closing(tensorrt):
         tensorrt.start()
-        summary = worker.call("summary", doing="reading the model", limit=limit)
+        summary = worker.call(lambda child: child.summary(), doing="reading the model", limit=limit)
         if isinstance(summary, Flaw):
             return Repair(refusal=f"{summary.message}. {summary.fix}".rstrip("."))
         profiles, problems = resolve_profiles(settings.profiles, summary.interface)
@@ -73,11 +84,8 @@ def fix(
             raise UsageError(f"cannot write {output}: {error.strerror}") from None
         with staging:
             staged = Path(staging.name, output.name)
-            repair: Repair = worker.call(
-                "repair",
-                profiles,
-                dynamic_batch,
-                os.fsencode(staged),
+            repair = worker.call(
+                lambda child: child.repair(profiles, dynamic_batch, os.fsencode(staged)),
                 doing="repairing the model",
                 limit=limit,
             )

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from trtdoctor._files.names import display_path, sha256
 from trtdoctor._inputs.gathering import Gathered, InputFile
 from trtdoctor._inputs.readers import Kind
-from trtdoctor._machine.machine import Machine
 from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import IdleChildren
 from trtdoctor._records.errors import Interrupted, Skip
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import CheckRun, Finding, Interface, Result, Subject
+from trtdoctor.evidence._machine import Machine
 
 from .check import Check
 from .examination import Examination

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 from trtdoctor._options.settings import Settings
-from trtdoctor._process.worker import Progress, Worker
+from trtdoctor._process.worker import Answer, Progress, Worker
 from trtdoctor._records.engine import Backend
 from trtdoctor._records.errors import Skip
 from trtdoctor._records.lazy import once
+
+if TYPE_CHECKING:
+    from .child.service import TensorRTService
 
 BUILD_SECONDS = 3600.0
 STEP_SECONDS = 600.0
@@ -22,14 +26,20 @@ def _installed(module: str) -> bool:
     return spec is not None and spec.origin is not None
 
 
+def _service(modules: list[str], settings: Settings) -> TensorRTService:
+    from .child.service import TensorRTService
+
+    return TensorRTService(modules, settings)
+
+
 class TensorRT:
     def __init__(self, settings: Settings, progress: Progress, prefer_rtx: bool) -> None:
         self._settings = settings
         both = ["tensorrt_rtx", "tensorrt"] if prefer_rtx else ["tensorrt", "tensorrt_rtx"]
         wanted = {"auto": both, "tensorrt": ["tensorrt"], "rtx": ["tensorrt_rtx"], "none": []}
         self._modules = list(filter(_installed, wanted[settings.backend]))
-        service = "trtdoctor._tensorrt.child.service:TensorRTService"
-        self._worker = Worker("TensorRT", service, self._modules, settings, progress=progress)
+        make = functools.partial(_service, self._modules, settings)
+        self._worker = Worker("TensorRT", make, progress=progress)
 
     @once
     def _starting(self) -> Callable[[], Backend]:
@@ -38,7 +48,7 @@ class TensorRT:
         if not self._modules:
             missing = "tensorrt" if self._settings.backend == "tensorrt" else "tensorrt-rtx"
             raise Skip(f"no TensorRT is installed: `pip install {missing}`")
-        return self.submit("backend", doing="starting")
+        return self.submit(lambda child: child.backend(), doing="starting")
 
     def start(self) -> None:
         if self._modules:
@@ -48,9 +58,14 @@ class TensorRT:
     def backend(self) -> Backend:
         return self._starting()
 
-    def submit(self, method: str, *arguments: object, doing: str) -> Callable[[], Any]:
-        limit = self._settings.timeout or (BUILD_SECONDS if method == "build" else STEP_SECONDS)
-        return self._worker.submit(method, *arguments, doing=doing, limit=limit)
+    def submit(
+        self,
+        question: Callable[[TensorRTService], Answer],
+        *,
+        doing: str,
+        limit: float = STEP_SECONDS,
+    ) -> Callable[[], Answer]:
+        return self._worker.submit(question, doing=doing, limit=self._settings.timeout or limit)
 
     def close(self) -> None:
         self._worker.close()

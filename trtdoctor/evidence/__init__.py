@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from trtdoctor._logs.log import Log, Message
-    from trtdoctor._machine.machine import Machine
     from trtdoctor._records.model import BatchFault, Node
     from trtdoctor._records.release import Release
     from trtdoctor._records.result import (
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
 
     from ._deployment import Deployment
     from ._engine import Engine
+    from ._machine import Machine
     from ._model import Model
 
 __all__ = [
@@ -41,7 +41,7 @@ _HOMES = {
     "Deployment": "._deployment",
     "Engine": "._engine",
     "Log": ".._logs.log",
-    "Machine": ".._machine.machine",
+    "Machine": "._machine",
     "Message": ".._logs.log",
     "Model": "._model",
     "Node": ".._records.model",

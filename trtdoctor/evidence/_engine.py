@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from trtdoctor._files.names import display_path
 from trtdoctor._inputs.plan import PlanHeader, read_header
-from trtdoctor._machine.machine import Machine
 from trtdoctor._options.settings import Settings
 from trtdoctor._records.engine import Backend, Executed, Loaded
 from trtdoctor._records.errors import Interrupted, Skip
@@ -21,6 +20,7 @@ from trtdoctor._records.result import Interface, OutputRun, Profile, Run, Shape
 from trtdoctor._records.shapes import CORNERS
 from trtdoctor._tensorrt.client import TensorRT
 
+from ._machine import Machine
 from ._model import Model
 
 TOLERANCES = {
@@ -100,9 +100,11 @@ class Engine:
     def load(self) -> Loaded:
         """The attempt to load the plan on this machine's GPU."""
         self._require_plan()
-        source = (os.fsencode(self.path), self.header.offset) if self.path else (None, 0)
+        path, offset = (os.fsencode(self.path), self.header.offset) if self.path else (None, 0)
         try:
-            loaded: Loaded = self._tensorrt.submit("load", *source, doing="loading the engine")()
+            loaded = self._tensorrt.submit(
+                lambda child: child.load(path, offset), doing="loading the engine"
+            )()
         except Interrupted as error:
             return Loaded(None, (str(error),))
         if loaded.interface is None and self.path is None and self.backend.release.rtx:
@@ -237,24 +239,21 @@ class Engine:
 
     def _run(self, profile: int, shapes: dict[str, Shape], corner: str) -> EngineRun:
         model, batch = self._reference_or_none, self.inputs.batch_of(shapes)
-        if model:
-            request: tuple[object, ...] = (
-                profile,
-                model._ask_of_runs("feeds", shapes, doing="generating inputs"),
-            )
-        else:
-            request = (profile, self.inputs.tensors, shapes, batch)
+        feeds = model._feeds(shapes) if model else None
         try:
-            executed: Executed = self._tensorrt.submit(
-                "run" if model else "run_alone", *request, doing="running the engine"
+            executed = self._tensorrt.submit(
+                lambda child: (
+                    child.run(profile, feeds)
+                    if feeds
+                    else child.run_alone(profile, self.inputs.tensors, shapes, batch)
+                ),
+                doing="running the engine",
             )()
         except Interrupted as error:
             executed = Executed({}, failed_step="execute", error=str(error))
         outputs = tuple(OutputRun(name, shape) for name, shape in executed.shapes.items())
         if model and executed.outputs:
-            outputs = model._ask_of_runs(
-                "compare", shapes, executed.outputs, self.tolerance, doing="comparing outputs"
-            )
+            outputs = model._compare(shapes, executed.outputs, self.tolerance)
         run = Run(batch, shapes, outputs, executed.error or None, profile, corner)
         return EngineRun(run, executed._replace(outputs=b""))
 

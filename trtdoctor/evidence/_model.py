@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from trtdoctor._files.names import display_path, sha256
+from trtdoctor._onnx.client import reference_worker
 from trtdoctor._options.settings import Settings
-from trtdoctor._process.worker import IdleChildren, Progress, Worker
+from trtdoctor._process.worker import Answer, IdleChildren, Progress
 from trtdoctor._records.batch_axes import hypotheses, with_axes
 from trtdoctor._records.engine import Backend, Build
 from trtdoctor._records.errors import Interrupted, Skip
@@ -23,11 +24,15 @@ from trtdoctor._records.model import (
     RowStudy,
     Summary,
     Survey,
+    Tolerance,
 )
 from trtdoctor._records.profiles import ProfileProblem, resolve_profiles
-from trtdoctor._records.result import Interface, Profile, Range, Run
+from trtdoctor._records.result import Interface, OutputRun, Profile, Range, Run, Shape
 from trtdoctor._records.shapes import ProfileRequest, trtexec_flags
-from trtdoctor._tensorrt.client import STEP_SECONDS, TensorRT
+from trtdoctor._tensorrt.client import BUILD_SECONDS, STEP_SECONDS, TensorRT
+
+if TYPE_CHECKING:
+    from trtdoctor._onnx.service import ReferenceService
 
 
 class Model:
@@ -48,25 +53,22 @@ class Model:
     ) -> None:
         self.path, self.file, self.settings = path, display_path(path), settings
         self._tensorrt, self._progress, self._engine_profiles = tensorrt, progress, engine_profiles
-        service = "trtdoctor._onnx.service:ReferenceService"
-        self._worker = Worker(
-            "onnxruntime", service, os.fsencode(path), settings, progress=progress, idle=idle
-        )
+        self._worker = reference_worker(path, settings, progress, idle)
         self._worker.start()
         self._digest = sha256(path)
 
-    def _ask(self, method: str, *arguments: object, doing: str) -> Any:
-        limit = self.settings.timeout or STEP_SECONDS
-        return self._worker.call(method, *arguments, doing=doing, limit=limit)
+    def _ask(self, question: Callable[[ReferenceService], Answer], doing: str) -> Answer:
+        return self._worker.call(question, doing=doing, limit=self.settings.timeout or STEP_SECONDS)
 
-    def _ask_of_runs(self, method: str, *arguments: object, doing: str) -> Any:
-        _ = self.inputs
-        return self._ask(method, self.given_profiles, *arguments, doing=doing)
+    def _ask_of_runs(self, question: Callable[[ReferenceService], Answer], doing: str) -> Answer:
+        """Raises `Skip` for a model on which no inputs run."""
+        if isinstance(self._inputs, Flaw):
+            raise Skip("the model is invalid")
+        return self._ask(question, doing)
 
     @once
     def _summary(self) -> Summary | Flaw:
-        found: Summary | Flaw = self._ask("summary", doing="reading the model")
-        return found
+        return self._ask(lambda child: child.summary(), "reading the model")
 
     @property
     def summary(self) -> Summary:
@@ -84,8 +86,7 @@ class Model:
     def nodes(self) -> tuple[Node, ...]:
         """Every node in topological order, those of If and Loop bodies and functions included."""
         _ = self.summary
-        found: tuple[Node, ...] = self._ask("nodes", doing="reading the model")
-        return found
+        return self._ask(lambda child: child.nodes(), "reading the model")
 
     @once
     def hashes(self) -> dict[str, str]:
@@ -124,10 +125,7 @@ class Model:
 
     @once
     def _inputs(self) -> ModelInputs | Flaw:
-        found: ModelInputs | Flaw = self._ask(
-            "inputs", self.given_profiles, doing="finding inputs that run"
-        )
-        return found
+        return self._ask(lambda child: child.inputs(self.given_profiles), "finding inputs that run")
 
     @property
     def inputs(self) -> ModelInputs:
@@ -169,8 +167,9 @@ class Model:
 
     @once
     def survey(self) -> Survey:
-        found: Survey = self._ask_of_runs("survey", doing="running the reference")
-        return found
+        return self._ask_of_runs(
+            lambda child: child.survey(self.given_profiles), "running the reference"
+        )
 
     @property
     def runs(self) -> tuple[Run, ...]:
@@ -186,21 +185,24 @@ class Model:
     def batch_faults(self) -> tuple[BatchFault, ...]:
         """The nodes at which the batch is lost."""
         self._require_batch()
-        found: tuple[BatchFault, ...] = self._ask_of_runs("batch_faults", doing="tracing the batch")
-        return found
+        return self._ask_of_runs(
+            lambda child: child.batch_faults(self.given_profiles), "tracing the batch"
+        )
 
     @once
     def row_study(self) -> RowStudy:
         """The nodes at which rows come to depend on each other."""
         self._require_batch()
-        found: RowStudy = self._ask_of_runs("row_study", doing="comparing rows")
-        return found
+        return self._ask_of_runs(
+            lambda child: child.row_study(self.given_profiles), "comparing rows"
+        )
 
     @once
     def overflows(self) -> tuple[Overflow, ...]:
         """The nodes whose values leave FP16's range and harm an output."""
-        found: tuple[Overflow, ...] = self._ask_of_runs("overflows", doing="simulating FP16")
-        return found
+        return self._ask_of_runs(
+            lambda child: child.overflows(self.given_profiles), "simulating FP16"
+        )
 
     @property
     def backend(self) -> Backend:
@@ -223,13 +225,17 @@ class Model:
         except (Skip, Interrupted):
             profiles = None
         try:
-            values = self._ask_of_runs("small_integer_inputs", doing="generating inputs")
+            values = self._ask_of_runs(
+                lambda child: child.small_integer_inputs(self.given_profiles), "generating inputs"
+            )
         except (Skip, Interrupted):
             values = {}
         self._progress(f"building {self.file} with {self.backend.release}")
         hashes = tuple(self.hashes.values())
         return self._tensorrt.submit(
-            "build", os.fsencode(self.path), hashes, profiles, values, doing="building the engine"
+            lambda child: child.build(os.fsencode(self.path), hashes, profiles, values),
+            doing="building the engine",
+            limit=BUILD_SECONDS,
         )
 
     @once
@@ -244,6 +250,19 @@ class Model:
     def shape_flags(self) -> str:
         """The profiles, as flags of trtexec and of trtdoctor."""
         return " ".join(trtexec_flags(self.interface._replace(profiles=self.profiles)))
+
+    def _feeds(self, shapes: dict[str, Shape]) -> bytes:
+        return self._ask_of_runs(
+            lambda child: child.feeds(self.given_profiles, shapes), "generating inputs"
+        )
+
+    def _compare(
+        self, shapes: dict[str, Shape], produced: bytes, tolerance: Tolerance
+    ) -> tuple[OutputRun, ...]:
+        return self._ask_of_runs(
+            lambda child: child.compare(self.given_profiles, shapes, produced, tolerance),
+            "comparing outputs",
+        )
 
     def _close(self) -> None:
         self._worker.close()

@@ -7,17 +7,15 @@ import os
 import platform
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from trtdoctor._records.errors import Interrupted, UsageError
+from trtdoctor._machine import client
+from trtdoctor._machine.copies import find_copies, installed_packages
+from trtdoctor._records.errors import UsageError
 from trtdoctor._records.lazy import once
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import Environment, Library, Load
 
-from .copies import find_copies, identify, installed_packages
-
 ALONE, TORCH_FIRST = "on its own", "with torch imported first"
-_PROBE_SECONDS = 120.0
 
 
 def _soname(library: Library) -> str:
@@ -30,34 +28,6 @@ def _system() -> str:
     with contextlib.suppress(OSError, KeyError):
         return f"{platform.freedesktop_os_release()['PRETTY_NAME']}, {platform.machine()}"
     return f"{platform.system()} {platform.release()}, {platform.machine()}"
-
-
-@contextlib.contextmanager
-def _probe() -> Iterator[Any]:
-    from trtdoctor._process.worker import Worker
-
-    worker = Worker("the library probe", "trtdoctor._machine.child:Probe", progress=lambda _: None)
-    try:
-        yield lambda *call: worker.call(*call, doing="loading libraries", limit=_PROBE_SECONDS)
-    finally:
-        worker.close()
-
-
-def _observe(scenario: str, modules: Sequence[str], sonames: Sequence[str]) -> Load:
-    with _probe() as ask:
-        try:
-            files, errors = ask("load", modules, sonames)
-        except Interrupted as error:
-            return Load(scenario, errors=(str(error),))
-        libraries = []
-        for library in filter(None, map(identify, files)):
-            if library.name in ("cuDNN", "cuBLAS"):
-                with contextlib.suppress(Interrupted):
-                    library = library._replace(
-                        version=ask("version", library.name, library.path) or library.version
-                    )
-            libraries += [library] if library.name != "driver" else []
-    return Load(scenario, tuple(libraries), tuple(errors))
 
 
 class Machine:
@@ -98,24 +68,16 @@ class Machine:
                 if any("tensorrt" in n and "rtx" not in n for n in self._packages)
                 else []
             )
-            yield _observe(ALONE, modules, sorted(set(sonames)))
+            yield client.observe(ALONE, modules, sorted(set(sonames)))
             if "torch" in self._packages:
-                yield _observe(TORCH_FIRST, ["torch", *modules], sorted(set(sonames)))
+                yield client.observe(TORCH_FIRST, ["torch", *modules], sorted(set(sonames)))
 
     def _own_versions(self, loads: Sequence[Load]) -> Iterator[Library]:
         """The copies. Where a file's name gives only a major version, the library is asked."""
         loaded = {library.path: library for load in loads for library in load.libraries}
         for copy in self._copies:
-            if (
-                loads
-                and copy.path not in loaded
-                and copy.name in ("cuDNN", "cuBLAS")
-                and "." not in copy.version
-            ):
-                with _probe() as ask, contextlib.suppress(Interrupted):
-                    copy = copy._replace(
-                        version=ask("version", copy.name, copy.path) or copy.version
-                    )
+            if loads and copy.path not in loaded and "." not in copy.version:
+                copy = client.with_own_version(copy)
             if copy.name != "driver":
                 yield loaded.pop(copy.path, copy)
         yield from loaded.values()
@@ -123,13 +85,7 @@ class Machine:
     @once
     def environment(self) -> Environment:
         drivers = [copy for copy in self._copies if copy.name == "driver"]
-        cuda, gpus, error = None, [], None
-        if drivers or self._thorough:
-            with _probe() as ask:
-                try:
-                    cuda, gpus, error = ask("driver")
-                except Interrupted as crash:
-                    error = str(crash)
+        cuda, gpus, error = client.ask_driver() if drivers or self._thorough else (None, [], None)
         loads = tuple(self._loads())
         return Environment(
             system=_system(),
