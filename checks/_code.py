@@ -39,18 +39,15 @@ def if_dynamic(
     certain = proven or program.interface is not None
     severity: Literal["error", "warning"] = "error" if certain else "warning"
     condition = (
-        []
-        if certain
-        else [
-            "this is a fault if the engine has a dynamic axis; name the model or engine to be sure"
-        ]
+        "this is a fault if the engine has a dynamic axis; name the model or engine to be sure"
     )
     return check.finding(
         message,
         fix=fix,
         fix_code=fix_code,
         locations=locations,
-        proof=[*proof, *condition],
+        proof=proof,
+        condition=None if certain else condition,
         severity=severity,
         confidence="inferred",
     )

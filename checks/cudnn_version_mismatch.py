@@ -12,6 +12,18 @@ copies of their own, so a program can fail where trtexec works.
 `trtdoctor env` lists every copy, and observes in a child process which one loads, on its own and
 with torch imported first. Put the expected copy first, with `LD_PRELOAD` or the import order, or
 build the engine without these tactics.
+
+Before:
+
+```sh
+python serve.py  # imports torch first, whose older cuBLAS then serves TensorRT too
+```
+
+After:
+
+```sh
+LD_PRELOAD=/usr/local/cuda/lib64/libcublas.so.11 python serve.py
+```
 """
 
 from __future__ import annotations

@@ -9,6 +9,21 @@ Set the input shapes on the context, then read every shape from the context. To 
 that at the profile's largest shapes.
 
 Given only a model or an engine, this check lists the right byte counts, as `info`.
+
+Before:
+
+```python
+size = abs(trt.volume(engine.get_tensor_shape("dets")))  # one sample
+host = np.empty(size, np.float32)
+```
+
+After:
+
+```python
+context.set_input_shape("images", images.shape)
+size = trt.volume(context.get_tensor_shape("dets"))
+host = np.empty(size, np.float32)
+```
 """
 
 from __future__ import annotations

@@ -9,6 +9,23 @@ The run then reads null or stray entries of the pointer array, and crashes in so
 
 Offset both the shape calls and the pointer array. The named API of 8.5 and later has no offsets,
 and TensorRT 10 has none at all. `trtdoctor scaffold` writes a runner that switches profiles.
+
+Before:
+
+```python
+context.set_optimization_profile_async(1, stream)
+context.set_binding_shape(0, images.shape)  # slot 0 is profile 0's
+context.execute_v2([images_pointer, dets_pointer, 0, 0])
+```
+
+After:
+
+```python
+context.set_optimization_profile_async(1, stream)
+first = engine.num_bindings // engine.num_optimization_profiles
+context.set_binding_shape(first, images.shape)
+context.execute_v2([0] * first + [images_pointer, dets_pointer])
+```
 """
 
 from __future__ import annotations

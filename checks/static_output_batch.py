@@ -11,6 +11,20 @@ multiple of it, or whose size depends on the data, pass.
 
 Take the batch from the tensor (`x.view(x.size(0), -1)`) and export again. If you cannot,
 `trtdoctor fix` rewrites the constants and proves the result.
+
+Before:
+
+```python
+def forward(self, x):
+    return self.head(x).view(1, -1, 6)  # the 1 is exported as a constant
+```
+
+After:
+
+```python
+def forward(self, x):
+    return self.head(x).view(x.size(0), -1, 6)
+```
 """
 
 from __future__ import annotations

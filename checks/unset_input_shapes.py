@@ -9,6 +9,25 @@ Shapes belong to one context and one profile. Editing a `Dims` that came from th
 nothing.
 
 Given only a model or an engine, this check lists the inputs that need a shape, as `info`.
+
+Before:
+
+```python
+context = engine.create_execution_context()
+context.set_tensor_address("images", images_pointer)
+context.set_tensor_address("dets", dets_pointer)
+context.execute_async_v3(stream)  # returns False
+```
+
+After:
+
+```python
+context = engine.create_execution_context()
+context.set_input_shape("images", images.shape)
+context.set_tensor_address("images", images_pointer)
+context.set_tensor_address("dets", dets_pointer)
+context.execute_async_v3(stream)
+```
 """
 
 from __future__ import annotations

@@ -65,10 +65,12 @@ def _matrix(
 
 
 def _blocks(explanation: str) -> list[tuple[str, list[list[str]]]]:
-    """A docstring's paragraphs, lists and tables, each as rows of cells."""
+    """A docstring's paragraphs, code, lists and tables, each as rows of cells."""
     blocks = []
-    for block in explanation.split("\n\n"):
-        if block.startswith("|"):
+    for block in re.findall(r"(?ms)^```.*?^```|(?:^[^\n]+\n?)+", explanation):
+        if block.startswith("```"):
+            blocks.append(("code", [["\n".join(block.splitlines()[1:-1])]]))
+        elif block.startswith("|"):
             rows = [
                 line.strip("| ").split(" | ")
                 for line in block.splitlines()

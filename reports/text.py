@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import shutil
+import sys
 import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -23,11 +26,35 @@ _COLOURS = {
     "incomplete": "yellow",
     "pass": "green",
 }
-_WIDTH = 100
+_PIPED_WIDTH, _NARROWEST = 100, 40
 _INDENT = " " * 10
 _GLUE = "\0"
 _MOST_PLACES = 14
 _MOST_SUBJECTS_IN_FULL = 3
+
+
+def _on_terminal() -> bool:
+    return "COLUMNS" in os.environ or bool(sys.stdout and sys.stdout.isatty())
+
+
+def _width() -> int:
+    return max(shutil.get_terminal_size().columns, _NARROWEST) if _on_terminal() else _PIPED_WIDTH
+
+
+def _wrapped(title: str, text: str, bold: bool = False) -> str:
+    """`title`, which may be coloured, and `text` after it."""
+    room = " " * len(click.unstyle(title))
+    lines = textwrap.wrap(
+        text,
+        _width(),
+        initial_indent=room,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    # Other programs search the output for whole messages, so only a terminal gets them wrapped.
+    body = "\n".join(lines)[len(room) :] if _on_terminal() else text
+    return title + (click.style(body, bold=True) if bold else body)
 
 
 def _labelled(label: str, text: str) -> str:
@@ -40,7 +67,7 @@ def _labelled(label: str, text: str) -> str:
     more = _INDENT + "| " * text.startswith("| ")
     lines = textwrap.wrap(
         text,
-        _WIDTH,
+        _width(),
         initial_indent=_INDENT,
         subsequent_indent=more,
         break_long_words=False,
@@ -55,9 +82,9 @@ def _finding(finding: Finding, brief: bool) -> Iterator[str]:
     )
     message = visible(finding.message) + " (in the baseline)" * finding.in_baseline
     if brief:
-        yield f"{title}: {message}"
+        yield _wrapped(f"{title}: ", message)
         return
-    yield f"{title}: {click.style(message, bold=True)}"
+    yield _wrapped(f"{title}: ", message, bold=True)
     lines = details(finding)
     places = next(index for index, (label, _) in enumerate(lines) if label in ("proof", "fix"))
     if places > _MOST_PLACES:
@@ -154,7 +181,7 @@ def render(result: Result) -> str:
         lines += [*(line for finding in notes for line in _finding(finding, brief=True)), ""]
     lines += _subjects(result)
     lines += [
-        f"{click.style('incomplete', fg='yellow', bold=True)}: {visible(reason)}"
+        _wrapped(f"{click.style('incomplete', fg='yellow', bold=True)}: ", visible(reason))
         for reason in result.incomplete
     ]
     verdict = click.style(result.verdict.upper(), fg=_COLOURS[result.verdict], bold=True)
@@ -162,7 +189,7 @@ def render(result: Result) -> str:
         [
             *lines,
             *([""] if lines and lines[-1] else []),
-            f"{verdict}: {tally(result)}; {reach(result)}",
+            _wrapped(f"{verdict}: ", f"{tally(result)}; {reach(result)}"),
             "",
         ]
     )

@@ -13,6 +13,7 @@ sys.path[:] = [
 def scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     """Every test works in an empty folder, and all share one cache that is not the user's."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.setenv("TRTDOCTOR_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
 
 

@@ -1,6 +1,5 @@
 """The packaging, the generated pages, the pre-commit hook and the GitHub Action."""
 
-import ast
 import os
 import runpy
 import shutil
@@ -21,22 +20,15 @@ def test_the_generated_pages_are_current():
         assert (ROOT / "docs" / name).read_text("utf-8") == text, "run python docs/generate.py"
 
 
-def test_checks_and_reports_import_only_the_public_api():
-    for path in (*(ROOT / "checks").glob("*.py"), *(ROOT / "reports").glob("*.py")):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom):
-                assert node.level < 2 and not (node.module or "").startswith("trtdoctor._"), path
-
-
-def test_help_and_a_log_import_nothing_heavy():
-    code = (
-        f"import sys, trtdoctor._cli; trtdoctor.check({str(EXAMPLES / 'service.log')!r}); "
-        "print(*sys.modules)"
-    )
+@pytest.mark.parametrize("name", ["service.log", "frozen.onnx"])
+def test_native_libraries_stay_out_of_the_parent(name):
+    code = "import sys, trtdoctor._cli; trtdoctor.check(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+        [sys.executable, "-c", code, EXAMPLES / name], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert {"numpy", "onnx", "onnxruntime", "tree_sitter"}.isdisjoint(loaded)
+    assert {"numpy", "onnx", "onnxruntime", "tensorrt", "tensorrt_rtx", "tree_sitter"}.isdisjoint(
+        loaded
+    )
 
 
 def git(folder, *arguments):

@@ -29,6 +29,8 @@ _HOMES = {
 if not TYPE_CHECKING:
     # Importing on first use keeps `trtdoctor --help` instant.
     def __getattr__(name):
+        if name in ("evidence", "reports"):
+            return import_module(f".{name}", __name__)
         if name not in _HOMES:
             raise AttributeError(f"module 'trtdoctor' has no attribute {name!r}")
         return getattr(import_module(f".{_HOMES[name]}", __name__), name)

@@ -1,6 +1,7 @@
-"""A Sigmoid ends the graph.
+"""A Softmax does not normalise over the last axis.
 
-Our serving code applies the sigmoid itself, so a model that ends with one has it applied twice.
+Our serving code reads class scores from the last axis. A Softmax over another one gives numbers
+that look like probabilities and are not.
 """
 
 from collections.abc import Iterator
@@ -8,16 +9,20 @@ from collections.abc import Iterator
 from trtdoctor import Check, Finding
 from trtdoctor.evidence import Model
 
-check = Check("final-sigmoid", __doc__, severity="warning")
+check = Check("softmax-axis", __doc__, severity="warning")
 
 
 @check.on_model
 def in_model(model: Model) -> Iterator[Finding]:
-    outputs = {tensor.name for tensor in model.interface.outputs}
     for node in model.nodes:
-        if node.op == "Sigmoid" and node.outputs[0] in outputs:
+        if node.op != "Softmax":
+            continue
+        axis = node.attributes["axis"]
+        batch, shape = max(model.shapes(node.inputs[0]).items())
+        if axis % len(shape) != len(shape) - 1:
             yield check.finding(
-                f'output "{node.outputs[0]}" has already passed through a sigmoid',
-                fix="Export the logits instead.",
-                locations=[node.location(model.file, "applies it")],
+                f"a Softmax normalises over axis {axis}, which is not the last",
+                fix="Write `softmax(dim=-1)`, then export again.",
+                locations=[node.location(model.file, f"has axis={axis}")],
+                proof=f"its input is {shape} at batch {batch}",
             )

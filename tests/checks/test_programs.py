@@ -1,10 +1,12 @@
 """Each file in programs/ holds programs with one fault, on the line marked FAULT, or with none."""
 
+import re
 from pathlib import Path
 
 import pytest
 
 import trtdoctor
+from trtdoctor._run.registry import load_checks
 
 
 def programs():
@@ -23,3 +25,19 @@ def test_the_fault_and_nothing_else_is_found(tmp_path, check, name, target, text
     assert [(each.check, each.locations[0].line) for each in result.findings] == marked
     assert result.subjects[0].hashes, "the program was read"
     assert not result.incomplete
+
+
+@pytest.mark.parametrize(
+    "check", ["negative-volume", "profile-binding-index", "unset-input-shapes"]
+)
+def test_a_pages_before_has_the_fault_and_its_after_does_not(tmp_path, check):
+    page = load_checks().checks[check].explanation
+    start = "import tensorrt as trt\nengine = trt.Runtime(None).deserialize_cuda_engine(plan)\n"
+    start += "context = engine.create_execution_context()\n" if "unset" not in check else ""
+    found = []
+    for code in re.findall(r"(?s)```python\n(.*?)```", page):
+        (tmp_path / "a.py").write_text(start + code)
+        found.append(
+            {each.check for each in trtdoctor.check(tmp_path / "a.py", target="8.5").findings}
+        )
+    assert found == [{check}, set()]

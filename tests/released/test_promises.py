@@ -83,7 +83,9 @@ def test_the_plugin_finds_what_it_found(stored):
         select=["house-rules"],
     )
     assert not result.incomplete
-    assert sorted(each.message for each in result.findings) == stored("plugin_messages")
+    # A corrected result: an error is no longer unexplained because its check was not selected.
+    then = [each.replace("1 unexplained", "0 unexplained") for each in stored("plugin_messages")]
+    assert sorted(each.message for each in result.findings) == then
 
 
 def test_every_flag_option_and_check_id_exists(stored):

@@ -81,3 +81,8 @@ def test_every_format_has_the_same_exit_code_and_all_are_written_at_once():
             == 1
         )
     assert all("cudnn-version-mismatch" in Path(path).read_text() for path in files.values())
+
+
+def test_text_wraps_to_the_terminal():
+    lines = run("check", EXAMPLES / "service.log", env={"COLUMNS": "60"}).stdout.splitlines()
+    assert 50 < max(len(line) for line in lines if str(EXAMPLES) not in line) <= 60

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import trtdoctor
+from trtdoctor._tensorrt.child.cuda import CudaError, Driver
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
@@ -62,10 +63,16 @@ def outcome(result, check_id):
     return next(each for each in result.checks if each.check == check_id)
 
 
+def tensorrt_module():
+    """The one that trtdoctor runs engines with here."""
+    return next(filter(importlib.util.find_spec, ("tensorrt", "tensorrt_rtx")), None)
+
+
 @functools.cache
 def why_no_gpu():
-    if not importlib.util.find_spec("tensorrt"):
-        return "needs a GPU and the tensorrt package, which is not installed"
-    probe = "import tensorrt as t; t.Runtime(t.Logger())"
-    works = subprocess.run([sys.executable, "-c", probe], capture_output=True).returncode == 0
-    return "" if works else "needs a GPU that TensorRT can use"
+    if tensorrt_module() is None:
+        return "needs a GPU, and the package tensorrt or tensorrt-rtx"
+    try:
+        return "" if Driver().gpus() else "needs a GPU"
+    except CudaError as error:
+        return f"needs a GPU: {error}"

@@ -1,8 +1,6 @@
-"""Configuration, baselines, merging, plugins and the API."""
+"""Configuration, baselines, merging and the API."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -105,46 +103,6 @@ def test_the_api_prints_nothing_and_raises_on_wrong_usage(capfd):
     assert not Path("trtdoctor-report.html").exists()
     with pytest.raises(trtdoctor.UsageError, match="no such file"):
         trtdoctor.check("missing.onnx")
-
-
-def test_an_installed_plugin_appears_everywhere(tmp_path):
-    source = tmp_path / "plugin"
-    source.mkdir()
-    for name in ("pyproject.toml", "house_rules.py"):
-        (source / name).write_bytes((EXAMPLES / "plugin" / name).read_bytes())
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-index",
-        "--no-build-isolation",
-    ]
-    subprocess.run([*pip, "--target", "site", source], check=True, capture_output=True)
-    env = {"PYTHONPATH": str(tmp_path / "site")}
-    assert "applied twice" in run("explain", "final-sigmoid", env=env).stdout
-    assert "warning[final-sigmoid]" in run("check", EXAMPLES / "sound.onnx", *CPU, env=env).stdout
-    assert "applied twice" in Path("trtdoctor-report.html").read_text()
-
-
-@pytest.mark.parametrize(
-    ("code", "words"),
-    [
-        ("import missing_module", "failed to load"),
-        ("from trtdoctor import Check\ncheck = Check('batch-mixing', 'x')", "is taken"),
-        (
-            "from trtdoctor import Check\ncheck = Check('mine', 'x')\n"
-            "check.on_log(lambda log: 1 / 0)",
-            "check mine crashed",
-        ),
-    ],
-)
-def test_a_broken_plugin_gives_exit_3(code, words):
-    Path("mine.py").write_text(code)
-    Path("quiet.log").write_text("fine\n")
-    done = run("check", "quiet.log", "--check-file", "mine.py")
-    assert (done.returncode, words in done.stdout) == (3, True)
 
 
 def test_explain_lists_explains_and_suggests():

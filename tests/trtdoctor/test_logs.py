@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from commands import EXAMPLES, check, only_fault, run
 from trtdoctor._logs import stream
-from trtdoctor._logs.entries import longest_literal
+from trtdoctor._logs.patterns import longest_literal
 from trtdoctor._run.registry import load_checks
 
 MESSAGE = (
@@ -151,3 +151,15 @@ def test_every_signature_has_words_to_search_for():
         each.pattern for check in load_checks().checks.values() for each in check._signatures
     ]
     assert [pattern for pattern in patterns if len(longest_literal(pattern)) < 6] == []
+
+
+def test_an_error_is_not_unexplained_because_its_check_was_not_selected():
+    known = f"{LOG}&&&& FAILED TensorRT.trtexec\n"
+    assert diagnose(known, select=["unexplained-error"]).findings == ()
+    unknown = diagnose(f"{known}[TRT] [E] 9: Something new.\n", select=["unexplained-error"])
+    assert [each.line for each in only_fault(unknown).locations] == [5]
+
+
+def test_a_selected_symptom_is_reported_without_its_cause():
+    finding = only_fault(check(EXAMPLES / "service.log", select=["profile-not-selected"]))
+    assert finding.locations[0].line == 3

@@ -12,12 +12,14 @@ import numpy as np
 import pytest
 
 import tiny_models
-from commands import faults, only_fault, outcome
+from commands import faults, only_fault, outcome, tensorrt_module
 from trtdoctor import check as full_check
 from trtdoctor.reports import text
 
 pytestmark = pytest.mark.gpu
 
+RTX = tensorrt_module() == "tensorrt_rtx"
+needs_nonzero = pytest.mark.skipif(RTX, reason="TensorRT-RTX has no NonZero")
 TWO_PROFILES = [
     {"min": "x:1x4x6", "opt": "x:1x4x6", "max": "x:4x4x6"},
     {"min": "x:2x4x6", "opt": "x:6x4x6", "max": "x:8x4x6"},
@@ -57,8 +59,9 @@ def build_plan(model, path="model.engine", batches=((1, 1, 4), (2, 6, 8))):
             "--convert-to",
             "trt",
             *shapes,
-            "--tactic-sources",
+            *([] if RTX else ["--tactic-sources"]),
         ],
+        env={**os.environ, "POLYGRAPHY_USE_TENSORRT_RTX": str(int(RTX))},
         check=True,
         capture_output=True,
     )
@@ -114,6 +117,7 @@ def test_several_inputs_and_integer_outputs_pass():
     assert outcome(result, "output-mismatch").outcome == "passed"
 
 
+@needs_nonzero
 def test_a_data_dependent_output_passes():
     model = tiny_models.save(
         "(float[batch,600] x) => (int64[2,n] y)", "p = Greater(x, zero); y = NonZero(p)", zero=0.0
@@ -190,6 +194,7 @@ def test_a_wrapped_plan_is_unwrapped_and_a_damaged_one_is_a_finding(built):
         ("merged_rows", ["static-output-batch"]),
     ],
 )
+@pytest.mark.skipif(RTX, reason="the plans are TensorRT 8.5's")
 @pytest.mark.parametrize("with_model", [False, True])
 def test_plans_from_an_h200(name, expected, with_model):
     folder = from_environment(
@@ -228,7 +233,7 @@ needs_cuda_python = pytest.mark.skipif(
 
 
 def needs_binding_api():
-    if int(importlib.import_module("tensorrt").__version__.split(".")[0]) > 8:
+    if RTX or int(importlib.import_module("tensorrt").__version__.split(".")[0]) > 8:
         pytest.skip("needs the binding API of TensorRT 8")
 
 
@@ -254,7 +259,7 @@ def test_a_generated_runner_matches_while_switching_profiles(built, source):
         plan if source == "engine" else model,
         "-o",
         "runner.py",
-        *["--target", "8.2"] * ("8.2" in source),
+        *(["--target", "8.2"] if "8.2" in source else ["--target", "rtx"] if RTX else []),
     )
     done = subprocess.run(
         [sys.executable, "-c", DRIVE_RUNNER, plan], capture_output=True, text=True
@@ -268,6 +273,7 @@ def test_a_generated_runner_matches_while_switching_profiles(built, source):
 
 
 @needs_cuda_python
+@needs_nonzero
 def test_a_generated_runner_handles_a_data_dependent_output():
     model = tiny_models.save(
         "(float[batch,4,6] x) => (int64[3,n] y)", "p = Greater(x, zero); y = NonZero(p)", zero=0.0

@@ -13,9 +13,10 @@ from trtdoctor._records.errors import Interrupted, UsageError
 from trtdoctor._version import __version__
 
 from .check import check, env, report
+from .command import debug_option
 from .cure import fix, scaffold
 from .explain import explain
-from .output import say
+from .terminal import say
 
 _INTERRUPTED = 130
 
@@ -34,18 +35,20 @@ class _Group(click.Group):
             ctx.exit(2)
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
+        except Interrupted as error:
+            say(f"error: {error}")
+            ctx.exit(3)
         except Exception as error:
-            internal = (
-                ""
-                if isinstance(error, Interrupted)
-                else f"internal error, {type(error).__name__}: "
-            )
-            say(f"error: {internal}{error}")
+            from trtdoctor._records.debugging import describe_crash
+
+            say(f"error: internal error, {describe_crash(error)}")
             ctx.exit(3)
 
 
 @click.group(
-    cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=_Group,
+    params=[debug_option()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="trtdoctor")
 def cli() -> None:

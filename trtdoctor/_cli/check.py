@@ -8,16 +8,20 @@ from typing import Any
 
 import click
 
-from .output import FILE, Outputs, output_options, say, with_options
+from .command import GATE, SHAPES, TENSORRT, Command, option, with_options
+from .output import FILE, Outputs, output_options
 from .shape_flags import ShapeCommand, given, shape_options
+from .terminal import say
 
-target_option = click.option(
+target_option = option(
+    TENSORRT,
     "--target",
     metavar="RELEASE",
     help="The TensorRT to be deployed: 8.5, 10.3, rtx. Default: the engine's, "
     "else the installed one.",
 )
-check_file_option = click.option(
+check_file_option = option(
+    GATE,
     "--check-file",
     "check_files",
     multiple=True,
@@ -25,30 +29,41 @@ check_file_option = click.option(
     help="A Python file with checks of your own. It is executed.",
 )
 data_options = with_options(
-    click.option("--inputs", metavar="FILE", help="Real input data: .npz, or Polygraphy's JSON."),
-    click.option("--seed", metavar="N", help="Seed of the generated data. Default: 0."),
+    option(SHAPES, "--inputs", metavar="FILE", help="Real input data: .npz, or Polygraphy's JSON."),
+    option(SHAPES, "--seed", metavar="N", help="Seed of the generated data. Default: 0."),
 )
 backend_options = with_options(
-    click.option("--backend", metavar="NAME", help="auto (the default), tensorrt, rtx or none."),
-    click.option(
-        "--plugins", multiple=True, metavar="LIB", help="A TensorRT plugin library to load."
+    option(
+        TENSORRT, "--backend", metavar="NAME", help="auto (the default), tensorrt, rtx or none."
     ),
-    click.option(
-        "--timeout", metavar="SECONDS", help="The limit for each step of onnxruntime or TensorRT."
+    option(
+        TENSORRT,
+        "--plugins",
+        multiple=True,
+        metavar="LIB",
+        help="A TensorRT plugin library to load.",
+    ),
+    option(
+        TENSORRT,
+        "--timeout",
+        metavar="SECONDS",
+        help="The limit for each step of onnxruntime or TensorRT.",
     ),
 )
-host_code_option = click.option(
+host_code_option = option(
+    TENSORRT,
     "--allow-host-code",
     is_flag=True,
     default=None,
     help="Load plans that carry host code. Only for plans that you trust.",
 )
 _gate_options = with_options(
-    click.option("--fail-on", metavar="LEVEL", help="error (the default), warning, info or never."),
-    click.option(
-        "--baseline", metavar="FILE", help="An earlier JSON result: only new findings fail."
+    option(GATE, "--fail-on", metavar="LEVEL", help="error (the default), warning, info or never."),
+    option(
+        GATE, "--baseline", metavar="FILE", help="An earlier JSON result: only new findings fail."
     ),
-    click.option(
+    option(
+        GATE,
         "--require",
         multiple=True,
         metavar="STAGE",
@@ -59,26 +74,33 @@ _gate_options = with_options(
 
 @click.command(cls=ShapeCommand, short_help="Diagnose models, engines, source code and logs.")
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path, allow_dash=True, readable=False))
-@click.option(
-    "--batch-sizes", metavar="N,N", help="Default: 1 to 4, and each profile's min, opt and max."
+@option(
+    SHAPES,
+    "--batch-sizes",
+    metavar="N,N",
+    help="Default: 1 to 4, and each profile's min, opt and max.",
 )
 @shape_options
 @data_options
-@click.option("--fp16", is_flag=True, default=None, help="The engine is meant for FP16.")
-@click.option("--atol", metavar="X", help="Absolute tolerance for the engine's outputs.")
-@click.option("--rtol", metavar="X", help="Tolerance relative to the size of the row.")
+@option(TENSORRT, "--fp16", is_flag=True, default=None, help="The engine is meant for FP16.")
+@option(TENSORRT, "--atol", metavar="X", help="Absolute tolerance for the engine's outputs.")
+@option(TENSORRT, "--rtol", metavar="X", help="Tolerance relative to the size of the row.")
 @target_option
 @backend_options
-@click.option(
-    "--cache/--no-cache", default=None, help="Use or bypass the engine and timing caches."
+@option(
+    TENSORRT, "--cache/--no-cache", default=None, help="Use or bypass the engine and timing caches."
 )
-@click.option(
-    "--library-tactics", is_flag=True, default=None, help="Build with cuDNN and cuBLAS tactics."
+@option(
+    TENSORRT,
+    "--library-tactics",
+    is_flag=True,
+    default=None,
+    help="Build with cuDNN and cuBLAS tactics.",
 )
 @host_code_option
 @output_options
-@click.option("--select", multiple=True, metavar="IDS", help="Run only these checks.")
-@click.option("--ignore", multiple=True, metavar="IDS", help="Do not report these checks.")
+@option(GATE, "--select", multiple=True, metavar="IDS", help="Run only these checks.")
+@option(GATE, "--ignore", multiple=True, metavar="IDS", help="Do not report these checks.")
 @_gate_options
 @check_file_option
 @click.option("--config", type=FILE, help="Default: the nearest trtdoctor.toml or pyproject.toml.")
@@ -114,7 +136,7 @@ def check(
     outputs.deliver(runner.run())
 
 
-@click.command(short_help="Show the GPU, the libraries and their conflicts.")
+@click.command(cls=Command, short_help="Show the GPU, the libraries and their conflicts.")
 @target_option
 @output_options
 @check_file_option
@@ -130,7 +152,7 @@ def env(**options: Any) -> None:
     outputs.deliver(Runner(job, machine_only=True).run())
 
 
-@click.command(short_help="Render or merge saved JSON results.")
+@click.command(cls=Command, short_help="Render or merge saved JSON results.")
 @click.argument("results", nargs=-1, required=True, type=FILE)
 @output_options
 @_gate_options

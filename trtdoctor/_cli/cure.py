@@ -10,8 +10,10 @@ import click
 from trtdoctor._records.errors import Skip
 
 from .check import backend_options, data_options, host_code_option, target_option
-from .output import FILE, printable, say
+from .command import TENSORRT, option
+from .output import FILE
 from .shape_flags import ShapeCommand, given, shape_options
+from .terminal import printable, say
 
 _EXISTING_FILE = click.Path(path_type=Path, dir_okay=False, exists=True)
 
@@ -60,7 +62,7 @@ def fix(model: Path, output: Path, dynamic_batch: bool, **options: Any) -> None:
 @click.option("-o", "--output", required=True, type=FILE, help="Where to write the runner.")
 @shape_options
 @target_option
-@click.option("--fp16", is_flag=True, default=None, help="Put --fp16 into the build command.")
+@option(TENSORRT, "--fp16", is_flag=True, default=None, help="Put --fp16 into the build command.")
 @backend_options
 @host_code_option
 def scaffold(model: Path, output: Path, **options: Any) -> None:

@@ -9,10 +9,11 @@ import click
 from trtdoctor._records.errors import UsageError
 
 from .check import check_file_option
-from .output import printable, say
+from .command import Command
+from .terminal import printable, say
 
 
-@click.command(short_help="Explain a check, or list them all.")
+@click.command(cls=Command, short_help="Explain a check, or list them all.")
 @click.argument("check", required=False)
 @check_file_option
 def explain(check: str | None, check_files: tuple[str, ...]) -> None:

@@ -1,20 +1,21 @@
-"""Where results and messages go."""
+"""Where a result goes: standard output, and the report files."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from trtdoctor._records.errors import UsageError
 
+from .command import REPORTS, option, with_options
+from .terminal import say
+
 if TYPE_CHECKING:
     from trtdoctor._records.result import Result
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 DEFAULT_HTML = Path("trtdoctor-report.html")
 FILE = click.Path(path_type=Path, dir_okay=False)
@@ -27,26 +28,9 @@ _FILE_FORMATS = {
 }
 
 
-def printable(text: str) -> str:
-    """`text` with no control characters, which a name in a model could use to drive a terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
-
-
-def say(message: str) -> None:
-    click.echo(f"trtdoctor: {printable(message)}", err=True)
-
-
-def with_options(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
 output_options = with_options(
-    click.option(
+    option(
+        REPORTS,
         "--format",
         "format_",
         default="text",
@@ -54,10 +38,10 @@ output_options = with_options(
         help="Standard output: text, json, markdown or github.",
     ),
     *(
-        click.option(f"--{name}", type=FILE, metavar="PATH", help=f"Write {what}.")
+        option(REPORTS, f"--{name}", type=FILE, metavar="PATH", help=f"Write {what}.")
         for name, what in _FILE_FORMATS.items()
     ),
-    click.option("--no-html", is_flag=True, help=f"Do not write {DEFAULT_HTML}."),
+    option(REPORTS, "--no-html", is_flag=True, help=f"Do not write {DEFAULT_HTML}."),
 )
 
 

@@ -10,7 +10,7 @@ import click
 
 from trtdoctor._records.errors import UsageError
 
-from .output import with_options
+from .command import SHAPES, Command, option, with_options
 
 _SHAPE_FLAG = re.compile(r"--(?:trt-)?(min|opt|max)(?:-s|S)hapes|--(shapes|profile)")
 _POLYGRAPHY_SHAPE = re.compile(r"[^-].*:\[[-\d, ]*\]")
@@ -41,21 +41,25 @@ _TRTEXEC_NO_EFFECT = frozenset(
 
 shape_options = with_options(
     *(
-        click.option(f"--{corner}-shapes", metavar="SHAPES", expose_value=False, help=text)
+        option(SHAPES, f"--{corner}-shapes", metavar="SHAPES", expose_value=False, help=text)
         for corner, text in (
             ("min", "A profile's smallest shapes: x:1x3x224x224,y:1x8 or x:[1,3,224,224]."),
             ("opt", "Its usual shapes."),
             ("max", "Its largest shapes. trtexec's --minShapes= and its kin work too."),
         )
     ),
-    click.option(
+    option(
+        SHAPES,
         "--profile",
         metavar="N",
         expose_value=False,
         help="The shape flags that follow are profile N's.",
     ),
-    click.option(
-        "--batch-axis", metavar="N", help="The inputs' batch axis, where the guess is wrong."
+    option(
+        SHAPES,
+        "--batch-axis",
+        metavar="N",
+        help="The inputs' batch axis, where the guess is wrong.",
     ),
 )
 
@@ -111,7 +115,7 @@ def _add(profiles: dict[int, dict[str, str]], current: int, corner: str, value: 
     return current
 
 
-class ShapeCommand(click.Command):
+class ShapeCommand(Command):
     """A command whose function gets the shape flags as `profiles`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

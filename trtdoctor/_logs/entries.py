@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import html
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -28,6 +29,12 @@ _HEXADECIMAL = re.compile(rb"0x[0-9a-f]{4,}")
 _CHATTER = re.compile(rb"(?:.{0,80}? )?\[(?:[vi]\] |tensorrt\] (?:verbose|info):)")
 _ERROR_ANCHORS = (b"[e]", b"[f]", b"[!]", b"error", b"parameter check")
 
+ERROR = re.compile(r"\[[EF!]\]|\bERROR\b|Error Code \d|Error\[\d|Parameter check failed|^E\d{4} ")
+
+
+_OF_TENSORRT = re.compile(
+    r"(?i)\bTRT\b|tensorrt|nv(ds)?infer|Error Code \d+: \w|Parameter check failed|^\[[EF!]\]"
+)
 _DECORATION = re.compile(
     r"(?:\s*>[ ]?|\[?\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)?\]?(?: "
     r"\d\d[OE]\+?)? |\[\d\d:\d\d:\d\d\] "
@@ -53,6 +60,10 @@ _SOURCE_CODE = re.compile(
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u2013\u2014", "''\"\" --", "\ufeff\u200b")
 
 
+def is_error(text: str) -> bool:
+    return bool(ERROR.search(text) and _OF_TENSORRT.search(text))
+
+
 def clean(raw: bytes) -> str:
     """A line less quoting, CI timestamps and the escapes of Markdown, HTML and JSON."""
     if len(raw) > _MOST_CHARACTERS:
@@ -62,19 +73,6 @@ def clean(raw: bytes) -> str:
         line = html.unescape(line)
     line = line[_DECORATION.match(line).end() :]  # type: ignore[union-attr]
     return re.sub(r"\\([\[\]\"*]|(?<=\w\\)_)", r"\1", line) if "\\" in line else line
-
-
-def longest_literal(pattern: str) -> str:
-    """The longest text, in lower case, that every match of `pattern` holds. It may be empty."""
-    escaped = re.sub(r"\\([^\w\s])", lambda match: chr(0xE000 + ord(match[1])), pattern)
-    flat, count = re.sub(r"\[[^\]]*\]|\\\w", "\0", escaped), 1
-    while count:
-        # A group that has no alternatives and is not optional is as good as its content.
-        flat = re.sub(r"\((?:\?P<\w+>|\?:|(?!\?))([^()|]*)\)(?![?*{])", "\0\\1\0", flat)
-        flat, count = re.subn(r"\([^()]*\)", "\0", flat)
-    pieces = [] if "|" in flat else re.split(r".(?:[?*]|\{[\d,]*\})|[\0.+^$]", flat)
-    literal = max(pieces, key=len, default="").strip().lower()
-    return re.sub("[\ue000-\ue07f]", lambda match: chr(ord(match[0]) - 0xE000), literal)
 
 
 def _anchors(literals: Iterable[str]) -> set[bytes]:
@@ -97,13 +95,17 @@ class Entry:
     count: int = 1
     explained: bool = False
 
-    @property
+    @functools.cached_property
     def readings(self) -> list[str]:
         """The text as it would be if wrapped at spaces and if cut at a column, likelier first."""
         soft, hard = (" ".join(glue.join(self.lines).split()) for glue in (" ", ""))
         return list(dict.fromkeys([hard, soft] if self.hard_wrapped else [soft, hard]))
 
-    @property
+    @functools.cached_property
+    def squeezed(self) -> str:
+        return self.readings[0].replace(" ", "").lower()
+
+    @functools.cached_property
     def text(self) -> str:
         return _TIMESTAMP.sub("", self.readings[0])
 

@@ -32,7 +32,7 @@ class Inspection(NamedTuple):
 
 
 class Command(NamedTuple):
-    """A trtexec command line."""
+    """A trtexec command line. `flags` are without their dashes; one with no value has ""."""
 
     line: int
     flags: dict[str, str]

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator
 
-from trtdoctor._files.text import wide_encoding
+from trtdoctor._files.text import encoding_of
 
 CHUNK_BYTES = 4 << 20
 MOST_LINE_BYTES = 1 << 20
+_SAMPLE_BYTES = 64 << 10
 
 _COLOUR = re.compile(rb"(?:\x1b|\\033|\\x1b|\\u001b|\^\[|\xe2\x90\x9b)\[[0-9;?]*[A-Za-z]")
 
 
 def _utf8_blocks(read: Callable[[int], bytes]) -> Iterator[bytes]:
-    block = read(CHUNK_BYTES)
-    encoding = wide_encoding(block)
-    decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
-    while block:
-        yield decoder.decode(block).encode() if decoder else block
-        block = read(CHUNK_BYTES)
+    blocks = iter(functools.partial(read, CHUNK_BYTES), b"")
+    first = next(blocks, b"")
+    encoding = encoding_of(first[:_SAMPLE_BYTES])
+    return map(str.encode, codecs.iterdecode(itertools.chain([first], blocks), encoding, "replace"))
 
 
 def _tidy(chunk: bytes) -> bytes:

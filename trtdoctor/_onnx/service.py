@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import os
 import pickle
@@ -18,6 +19,7 @@ from trtdoctor._onnx.analyses.overflow import trace_overflow
 from trtdoctor._onnx.analyses.trial import Trial
 from trtdoctor._onnx.execute.reference import Reference
 from trtdoctor._onnx.execute.runtime import RunError
+from trtdoctor._onnx.execute.stepper import Stepper
 from trtdoctor._onnx.file.model_file import InvalidModel, ModelFile
 from trtdoctor._options.settings import Settings
 from trtdoctor._records.errors import Skip
@@ -86,6 +88,18 @@ class ReferenceService:
 
     def nodes(self) -> tuple[Node, ...]:
         return tuple(map(self._model.describe, self._model.nodes.values()))
+
+    def tensor_shapes(self, profiles: Sequence[Profile]) -> dict[str, dict[int, Shape]]:
+        trial = self._trial(profiles)
+        found: dict[str, dict[int, Shape]] = {}
+        # One lane at a time, as the batch sizes of a large profile would not fit side by side.
+        for batch in sorted({*trial.batches, trial.working}):
+            stepper = Stepper(self._reference, [trial.feeds(trial.inputs.at(batch))])
+            collections.deque(stepper, maxlen=0)
+            for value in stepper.values:
+                if (shape := value.shapes[0]) is not None:
+                    found.setdefault(value.name, {}).setdefault(batch, shape)
+        return found
 
     def inputs(self, profiles: Sequence[Profile]) -> ModelInputs | Flaw:
         try:

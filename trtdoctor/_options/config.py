@@ -67,10 +67,10 @@ class Config(NamedTuple):
 
 
 def _parse(path: Path) -> dict[str, Any] | None:
-    from trtdoctor._files.text import decode
+    from trtdoctor._files.text import read_text
 
     try:
-        text = decode(path.read_bytes())
+        text = read_text(path)
         if path.name == "pyproject.toml" and "trtdoctor" not in text:
             return None
         if sys.version_info >= (3, 11):

@@ -48,6 +48,8 @@ class Options(TypedDict, total=False):
 
 
 class Settings(NamedTuple):
+    """The options in force for one file: the configuration's keys, with underscores."""
+
     batch_sizes: tuple[int, ...] = ()
     profiles: tuple[ProfileRequest, ...] = ()
     batch_axis: int | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import os
 import types
 import typing
 from typing import Any, Literal
@@ -38,6 +39,8 @@ def encode(value: Any) -> Any:
         return {key: encode(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return [encode(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     return value
 
 
@@ -51,7 +54,8 @@ def decode(hint: Any, data: Any, where: str) -> Any:
     if origin is Literal:
         if data in arguments:
             return data
-    elif origin is tuple:
+        raise UsageError(f"{where} is {str(data)[:40]!r}, not one of {', '.join(arguments)}")
+    if origin is tuple:
         if isinstance(data, list):
             return tuple(decode(arguments[0], item, where) for item in data)
     elif origin is dict:

@@ -2,10 +2,14 @@
 
 import logging
 
+from .errors import ChildCrash
+
 LOGGER = logging.getLogger("trtdoctor")
 
 
 def describe_crash(error: BaseException) -> str:
     """`error` in a line. Its traceback is logged."""
     LOGGER.debug("%s", type(error).__name__, exc_info=error)
-    return f"{type(error).__name__}: {error}"
+    name = "" if isinstance(error, ChildCrash) else f"{type(error).__name__}: "
+    hint = "" if LOGGER.isEnabledFor(logging.DEBUG) else " (rerun with --debug for the traceback)"
+    return f"{name}{error}{hint}"

@@ -10,6 +10,8 @@ from .result import Interface, Shape
 
 
 class Backend(NamedTuple):
+    """The TensorRT that does the work here, and its GPU if there is one."""
+
     release: Release
     gpu: str | None
     no_gpu_reason: str = ""
@@ -34,6 +36,7 @@ class Build(NamedTuple):
 
     @property
     def has_plan(self) -> bool:
+        """Whether there is an engine to run."""
         return self.outcome in ("built", "cached")
 
 

@@ -12,14 +12,16 @@ class once(Generic[_Value]):
     """Like `functools.cached_property`, but a failure is remembered too, so it is paid for once."""
 
     def __init__(self, compute: Callable[[Any], _Value]) -> None:
-        self._compute = compute
+        self.fget = compute
         self._key = f"_once_{compute.__name__}"
         self.__doc__ = compute.__doc__
 
     def __get__(self, instance: Any, owner: object = None) -> _Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
         if self._key not in instance.__dict__:
             try:
-                instance.__dict__[self._key] = (self._compute(instance), None)
+                instance.__dict__[self._key] = (self.fget(instance), None)
             except Exception as error:
                 instance.__dict__[self._key] = (None, error)
         value: _Value

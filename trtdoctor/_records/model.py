@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal, NamedTuple
 
+from .record import Record
 from .result import Drawing, Interface, Location, Run, Shape, Tensor
 
 
-class Node(NamedTuple):
-    """A node. One without a name goes by its first output."""
+class Constant(NamedTuple):
+    """A tensor stored in the model. `values` is flat, and None for more than 256 elements."""
+
+    dtype: str
+    shape: Shape
+    values: tuple[Any, ...] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Node(Record):
+    """A node. One without a name goes by its first output.
+
+    `attributes` holds each attribute as a number, a string, a `Constant` or a tuple of those, with
+    ONNX's default for the model's opset where the file gives none. Subgraphs are left out.
+    `constants` holds those of `inputs` that are initializers or come from a Constant node.
+    `scope` names the function or subgraph that it lies in, and `source` the code that made it.
+    """
 
     name: str
     op: str
@@ -17,15 +35,21 @@ class Node(NamedTuple):
     outputs: tuple[str, ...]
     scope: str = ""
     source: str = ""
+    _: KW_ONLY
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    constants: Mapping[str, Constant] = field(default_factory=dict)
 
     def location(
         self, file: str, note: str, role: Literal["cause", "symptom"] = "cause"
     ) -> Location:
+        """This node in `file`. `note` continues a sentence that begins with its name."""
         context = [part for part in (self.scope, self.source) if part]
         return Location(role, file, node=self.name, note=", ".join([note, *context]))
 
 
 class Summary(NamedTuple):
+    """A model as its file describes it. `data_files` hold its external weights."""
+
     interface: Interface
     exporter: Literal["torchscript", "dynamo", "tensorflow", "other"]
     opset: int
@@ -50,9 +74,11 @@ class ModelInputs(NamedTuple):
 
     @property
     def batched(self) -> bool:
+        """Whether any input has a batch axis."""
         return any(tensor.batch_axis is not None for tensor in self.tensors)
 
     def at(self, batch: int) -> dict[str, Shape]:
+        """Each input's shape at `batch`."""
         return {
             tensor.name: tuple(
                 batch if axis == tensor.batch_axis else size
@@ -62,6 +88,7 @@ class ModelInputs(NamedTuple):
         }
 
     def batch_of(self, shapes: dict[str, Shape]) -> int | None:
+        """The batch size in `shapes`."""
         sizes = (shapes[t.name][t.batch_axis] for t in self.tensors if t.batch_axis is not None)
         return next(sizes, None)
 
@@ -100,6 +127,8 @@ class BatchFault(NamedTuple):
 
 
 class Mixing(NamedTuple):
+    """`row` of `outputs` differs from that sample alone by `difference`, relative to its size."""
+
     culprit: Culprit
     outputs: tuple[str, ...]
     batch: int
@@ -115,6 +144,8 @@ class RowStudy(NamedTuple):
 
 
 class Overflow(NamedTuple):
+    """A node that leaves FP16's range. With `non_finite`, `outputs` hold NaN or infinity."""
+
     culprit: Culprit
     outputs: tuple[str, ...]
     non_finite: bool

@@ -11,6 +11,8 @@ from .shapes import CORNERS, ProfileRequest
 
 
 class ProfileProblem(NamedTuple):
+    """What is wrong with `tensor` in the profile of that number."""
+
     kind: Literal["name", "output", "rank", "size", "static", "batch", "order", "disagree", "unset"]
     profile: int
     tensor: str

@@ -16,6 +16,7 @@ class Release(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Release:
+        """Reads "8.5", "10.3.0.26" or "rtx"."""
         match = re.fullmatch(r"(rtx)?[- ]?(\d{1,3}(?:\.\d{1,4}){0,3})?", text.strip().lower())
         if not match or not any(match.groups()):
             raise UsageError(f'"{text}" is not a TensorRT release: write it like 8.5, 10.3 or rtx')

@@ -58,7 +58,10 @@ class Drawing(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
-    """One fault: what is wrong, where it starts, the proof and the fix."""
+    """One fault: what is wrong, where it starts, the proof and the fix.
+
+    `condition` is what must hold for it to be a fault, and is also the last line of `proof`.
+    """
 
     check: str
     severity: Severity
@@ -73,6 +76,7 @@ class Finding:
     subject: str | None = None
     fingerprint: str = ""
     in_baseline: bool = False
+    condition: str | None = None
 
 
 def rank(finding: Finding) -> int:
@@ -81,6 +85,8 @@ def rank(finding: Finding) -> int:
 
 
 class CheckRun(NamedTuple):
+    """What became of one check. `reason` says why it was skipped or crashed."""
+
     check: str
     outcome: Outcome
     reason: str = ""
@@ -96,6 +102,7 @@ class Stage(NamedTuple):
 
     @property
     def status(self) -> str:
+        """What happened, as words that follow the stage's name."""
         return "ran" if self.ran else "did not run" if self.needed else "was not needed"
 
 
@@ -109,15 +116,19 @@ class Tensor(NamedTuple):
 
     @property
     def dynamic(self) -> bool:
+        """Whether any axis is dynamic."""
         return self.shape is not None and any(isinstance(axis, str) for axis in self.shape)
 
 
 class Range(NamedTuple):
+    """The shapes that a profile allows one input."""
+
     min: Shape
     opt: Shape
     max: Shape
 
     def admits(self, shape: Shape) -> bool:
+        """Whether `shape` lies between `min` and `max`."""
         return len(shape) == len(self.min) and all(
             low <= size <= high for low, size, high in zip(self.min, shape, self.max, strict=True)
         )
@@ -146,10 +157,12 @@ class Interface(NamedTuple):
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
+        """The inputs and then the outputs, which is the order of the binding slots."""
         return self.inputs + self.outputs
 
     @property
     def dynamic_inputs(self) -> tuple[Tensor, ...]:
+        """The inputs that need a shape before each run."""
         return tuple(tensor for tensor in self.inputs if tensor.dynamic)
 
 
@@ -165,6 +178,8 @@ class RowError(NamedTuple):
 
 
 class OutputRun(NamedTuple):
+    """One output of a run. `unstable` is set where noise in the input explains a difference."""
+
     name: str
     shape: Shape | None
     expected_shape: Shape | None = None
@@ -173,14 +188,17 @@ class OutputRun(NamedTuple):
 
     @property
     def wrong_rows(self) -> tuple[RowError, ...]:
+        """The rows that are over the tolerance."""
         return tuple(row for row in self.rows if row.excess > 1)
 
     @property
     def wrong_shape(self) -> bool:
+        """Whether the shape differs from the reference's."""
         return self.expected_shape not in (None, self.shape)
 
     @property
     def wrong(self) -> bool:
+        """Whether it differs from the reference, and noise does not explain that."""
         return (self.wrong_shape or bool(self.wrong_rows)) and not self.unstable
 
 
@@ -196,6 +214,7 @@ class Run(NamedTuple):
 
     @property
     def label(self) -> str:
+        """Such as "batch 8 (max)"."""
         size = "declared shapes" if self.batch is None else f"batch {self.batch}"
         return f"{size} ({self.corner})" if self.corner else size
 
@@ -233,6 +252,8 @@ class Load(NamedTuple):
 
 
 class Environment(NamedTuple):
+    """The machine. `driver_cuda` is the newest CUDA that its driver supports."""
+
     system: str
     python: str
     container: bool = False
@@ -265,6 +286,7 @@ class Result:
 
     @property
     def exit_code(self) -> int:
+        """0 for a pass, 1 for a failure, 3 for an incomplete run."""
         return {"pass": 0, "fail": 1, "incomplete": 3}[self.verdict]
 
     def gates(self, finding: Finding) -> bool:

@@ -24,6 +24,10 @@ class Signature(NamedTuple):
     fallback: bool
 
 
+def _lines(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
+
+
 class Check:
     """One kind of fault. A module that holds a `Check` at its top level provides it.
 
@@ -97,18 +101,20 @@ class Check:
         message: str,
         *,
         fix: str,
-        locations: Sequence[Location] = (),
-        proof: Sequence[str] = (),
+        locations: Location | Sequence[Location] = (),
+        proof: str | Sequence[str] = (),
         severity: Severity | None = None,
         confidence: Confidence = "observed",
         fix_code: str | None = None,
         drawing: Drawing | None = None,
-        caused_by: Sequence[str] = (),
+        caused_by: str | Sequence[str] = (),
+        condition: str | None = None,
     ) -> Finding:
         """A finding of this check.
 
         It becomes a symptom of another finding in the same file if that one's check is in
-        `caused_by`, where "*" stands for any check.
+        `caused_by`, where "*" stands for any check. `condition` says what must hold for it to be a
+        fault, and is dropped if a log in the same file shows that it does.
         """
         if (severity or self.severity) not in SEVERITIES:
             raise ValueError(f"a severity is one of {', '.join(SEVERITIES)}")
@@ -118,9 +124,10 @@ class Check:
             confidence=confidence,
             message=message,
             fix=fix,
-            locations=tuple(locations),
-            proof=tuple(proof),
+            locations=(locations,) if isinstance(locations, Location) else tuple(locations),
+            proof=(*_lines(proof), *_lines(condition or ())),
             fix_code=fix_code,
             drawing=drawing,
-            caused_by=tuple(caused_by),
+            caused_by=_lines(caused_by),
+            condition=condition,
         )

@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from trtdoctor._options.settings import Settings
+from trtdoctor._records.codec import decode, encode
+from trtdoctor._records.debugging import describe_crash
 from trtdoctor._records.errors import Interrupted, Skip, UsageError
-from trtdoctor._records.result import CheckRun, Finding, Outcome, Subject
+from trtdoctor._records.result import CheckRun, Finding, Location, Outcome, Subject
 
 from .baseline import fingerprinted
 from .check import Check
@@ -16,25 +19,41 @@ from .symptoms import confirmed, fold_symptoms
 from .verdict import combine_runs
 
 if TYPE_CHECKING:
-    from trtdoctor._logs.log import Log
+    from trtdoctor.evidence import Log
+
+    from .messages import Signatures
+
+
+def validated(finding: object) -> Finding:
+    """A plugin's mistake is its own crash, not that of a report's writer much later."""
+    if not isinstance(finding, Finding):
+        raise TypeError(f"it produced a {type(finding).__name__}, not a Finding")
+    try:
+        checked: Finding = decode(Finding, encode(finding), "finding")
+    except UsageError as error:
+        raise TypeError(error) from None
+    return checked
 
 
 class Examination:
     """Ignored checks still run, so that ignoring a cause silences its symptoms too."""
 
-    def __init__(self, checks: Sequence[Check], ignored: Sequence[str]) -> None:
-        self.checks, self._ignored = checks, ignored
+    def __init__(self, checks: Sequence[Check], settings: Settings) -> None:
+        self._known = checks
+        self._selected = [c for c in checks if not settings.select or c.id in settings.select]
+        self._silent = {c.id for c in checks if c not in self._selected} | set(settings.ignore)
         self.findings: list[Finding] = []
         self._runs: list[CheckRun] = []
 
-    def _call(self, check: Check, produce: Callable[[], Iterable[Finding | None] | None]) -> bool:
+    def _call(
+        self, check: Check, produce: Callable[[], Iterable[Finding | None] | Finding | None]
+    ) -> bool:
         """Returns whether anything was found."""
         before = len(self.findings)
         try:
-            for finding in filter(None, produce() or ()):
-                if not isinstance(finding, Finding):
-                    raise TypeError(f"it produced a {type(finding).__name__}, not a Finding")
-                self.findings.append(finding)
+            produced = produce() or ()
+            for finding in filter(None, [produced] if isinstance(produced, Finding) else produced):
+                self.findings.append(validated(finding))
             self._runs.append(CheckRun(check.id, "passed"))
         except Skip as reason:
             self._runs.append(CheckRun(check.id, "skipped", str(reason)))
@@ -43,44 +62,59 @@ class Examination:
         except UsageError:
             raise
         except (Exception, SystemExit) as error:
-            crash = f"check {check.id} crashed: {type(error).__name__}: {error}"
+            crash = f"check {check.id} crashed: {describe_crash(error)}"
             self._runs.append(CheckRun(check.id, "crashed", crash))
         return len(self.findings) > before
 
     def show(self, kind: str, evidence: object) -> None:
-        for check in self.checks:
+        for check in self._selected:
             for handler in check._handlers.get(kind, ()):
                 self._call(check, functools.partial(handler, evidence))
 
     def give_up(self, kind: str, outcome: Outcome, reason: str) -> None:
-        self._runs += [CheckRun(c.id, outcome, reason) for c in self.checks if kind in c._handlers]
+        self._runs += [
+            CheckRun(c.id, outcome, reason) for c in self._selected if kind in c._handlers
+        ]
+
+    @functools.cached_property
+    def signatures(self) -> Signatures:
+        """Those of every check: an error is not unexplained because its check was not selected."""
+        from .messages import Signatures
+
+        return Signatures(self._known)
 
     def show_messages(self, log: Log) -> None:
         """Offers each message to the signatures that match it."""
+        from .messages import collapse
+
         start = len(self.findings)
-        for entry in log._entries:
+        for entry in log._reading.entries:
             for fallback in (False, True):
-                for (check, signature), message in log._matches(entry, fallback):
-                    if self._call(check, lambda: [signature.explain(message)]):  # noqa: B023
+                for check, signature, message in self.signatures.matching(log, entry, fallback):
+                    if self._call(check, functools.partial(signature.explain, message)):
                         entry.explained = True
                 if entry.explained:
                     break
-        logged = log._collapse(self.findings[start:])
-        self.findings = (
-            confirmed(self.findings[:start], logged)
-            if log.programs
-            else self.findings[:start] + logged
-        )
+        logged = [
+            each if each.locations else replace(each, locations=(Location("cause", log.file),))
+            for each in self.findings[start:]
+        ]
+        self.findings = confirmed(self.findings[:start], collapse(logged), log.file)
 
     def passed_signatures(self) -> None:
-        self._runs += [CheckRun(check.id, "passed") for check in self.checks if check._signatures]
+        self._runs += [
+            CheckRun(check.id, "passed") for check in self._selected if check._signatures
+        ]
 
     def finish(self, subject: Subject) -> tuple[Subject, list[Finding]]:
         failed = [
             CheckRun(each.check, "failed") for each in self.findings if each.severity != "info"
         ]
-        runs = [run for run in combine_runs(self._runs + failed) if run.check not in self._ignored]
-        findings = [
-            each for each in fold_symptoms(self.findings) if each.check not in self._ignored
-        ]
+        runs = [run for run in combine_runs(self._runs + failed) if run.check not in self._silent]
+        # A selected check is reported even where its cause is not, unless it only sums up.
+        selected = {check.id for check in self._selected}
+        found = [each for each in self.findings if each.check in selected]
+        if len(found) < len(self.findings):
+            found = [each for each in found if "*" not in each.caused_by]
+        findings = [each for each in fold_symptoms(found) if each.check not in self._silent]
         return replace(subject, checks=tuple(runs)), fingerprinted(findings, subject.file)

@@ -7,16 +7,20 @@ import importlib
 import importlib.metadata
 import importlib.util
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from trtdoctor._records.debugging import describe_crash
 from trtdoctor._records.errors import UsageError, suggest
 from trtdoctor._records.result import Result
 
 from .check import Check
+
+_BUILT_IN = "(trtdoctor.checks)"
 
 
 class Registry(NamedTuple):
@@ -70,10 +74,13 @@ def load_checks(files: Sequence[Path] = ()) -> Registry:
             if not provided:
                 raise LookupError("it defines no trtdoctor.Check")
             for check in provided:
+                # The tests compile the built-in patterns, which takes too long for every start.
+                for signature in check._signatures if _BUILT_IN not in name else ():
+                    re.compile(signature.pattern)
                 if checks.setdefault(check.id, check) is not check:
                     raise LookupError(f'the id "{check.id}" is taken')
         except (Exception, SystemExit) as error:
-            failures.append(f"plugin {name} failed to load: {type(error).__name__}: {error}")
+            failures.append(f"plugin {name} failed to load: {describe_crash(error)}")
     return Registry(checks, tuple(failures))
 
 

@@ -14,6 +14,7 @@ from trtdoctor._inputs.gathering import Gathered, InputFile
 from trtdoctor._inputs.readers import Kind
 from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import IdleChildren
+from trtdoctor._records.debugging import describe_crash
 from trtdoctor._records.errors import Interrupted, Skip
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import CheckRun, Finding, Interface, Result, Subject
@@ -59,12 +60,7 @@ class Runner:
         self._releases: list[Release] = []
 
     def _examination(self, settings: Settings) -> Examination:
-        checks = [
-            c
-            for c in self._registry.checks.values()
-            if not settings.select or c.id in settings.select
-        ]
-        return Examination(checks, settings.ignore)
+        return Examination(list(self._registry.checks.values()), settings)
 
     def _record(self, examination: Examination, subject: Subject) -> None:
         subject, findings = examination.finish(subject)
@@ -92,13 +88,12 @@ class Runner:
 
     def _load_messages(self, examination: Examination, engine: Engine) -> None:
         """What TensorRT logs while it loads a plan is read like any other log."""
-        from trtdoctor._logs.log import Log
+        from trtdoctor._logs.reading import read_lines
+        from trtdoctor.evidence._log import Log
 
         with contextlib.suppress(Skip, Interrupted, RuntimeError):
-            lines = engine.load.log
-            examination.show_messages(
-                Log._of_lines(engine.file, lines, examination.checks, engine.backend.release)
-            )
+            reading = read_lines(engine.file, engine.load.log, examination.signatures.patterns)
+            examination.show_messages(Log(reading, engine.backend.release, None))
 
     @property
     def _interface(self) -> Interface | None:
@@ -116,7 +111,8 @@ class Runner:
         return settings.target or next(iter(self._releases), None) or self._machine.installed
 
     def _sources(self, files: Sequence[InputFile]) -> None:
-        from trtdoctor._source.program import read_program
+        from trtdoctor._source.analysis import analyse, read_source
+        from trtdoctor.evidence._program import Program
 
         unrelated = 0
         for path, reader in files:
@@ -124,24 +120,24 @@ class Runner:
             examination = self._examination(settings)
             subject = Subject(display_path(path), "source")
             try:
-                program = read_program(
-                    path, reader.language, self._interface, self._target(settings)
-                )
+                held_against = (self._interface, self._target(settings))
+                analysis = analyse(subject.file, read_source(path), reader.language, *held_against)
             except Exception as error:
                 # One file that the reader cannot cope with must not stop the others.
                 reason = (
                     str(error)
                     if isinstance(error, Skip)
-                    else f"reading {subject.file} crashed: {error!r}"
+                    else f"reading {subject.file} crashed: {describe_crash(error)}"
                 )
                 examination.give_up(
                     "program", "skipped" if isinstance(error, Skip) else "crashed", reason
                 )
                 self._record(examination, replace(subject, assumptions=(f"skipped: {reason}",)))
                 continue
-            if program is None:
+            if analysis is None:
                 unrelated += 1
                 continue
+            program = Program(analysis, *held_against)
             examination.show("program", program)
             examination.findings = program._unsilenced(examination.findings)
             self._record(
@@ -161,11 +157,12 @@ class Runner:
             self._log(file.path)
 
     def _log(self, path: Path) -> None:
-        from trtdoctor._logs.log import Log
+        from trtdoctor._logs.reading import read_log
+        from trtdoctor.evidence._log import Log
 
         settings = self._job.settings_for(path)
         examination = self._examination(settings)
-        log = Log._read(path, examination.checks, settings.target, self._interface)
+        log = Log(read_log(path, examination.signatures.patterns), settings.target, self._interface)
         for program in log.programs:
             examination.show("program", program)
         examination.passed_signatures()

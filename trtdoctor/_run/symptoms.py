@@ -39,18 +39,24 @@ def fold_symptoms(findings: Sequence[Finding]) -> list[Finding]:
     return sorted(kept.values(), key=rank)
 
 
-def confirmed(in_code: Sequence[Finding], logged: Sequence[Finding]) -> list[Finding]:
+def confirmed(in_code: Sequence[Finding], logged: Sequence[Finding], log: str) -> list[Finding]:
     """Where a ticket's log shows the fault that its code holds, the two become one finding."""
     joined, left = [], list(logged)
     for finding in in_code:
-        if witness := next((each for each in left if each.check == finding.check), None):
+        pasted = any(place.file == log and place.line for place in finding.locations)
+        if pasted and (
+            witness := next((each for each in left if each.check == finding.check), None)
+        ):
             left.remove(witness)
             symptom = replace(witness.locations[0], role="symptom", note=witness.message)
-            # A warning about code ends with its condition, which the log has now settled.
-            proof = finding.proof[:-1] if finding.severity == "warning" else finding.proof
+            proof = tuple(line for line in finding.proof if line != finding.condition)
             severity = min(finding, witness, key=rank).severity
             finding = replace(
-                finding, severity=severity, locations=(*finding.locations, symptom), proof=proof
+                finding,
+                severity=severity,
+                locations=(*finding.locations, symptom),
+                proof=proof,
+                condition=None,
             )
         joined.append(finding)
     return joined + left

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import enum
-from typing import Literal, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
 
+from trtdoctor._records.record import Record
 from trtdoctor._records.result import Interface, Tensor
 
 from .api_names import LIFETIMES
@@ -31,7 +33,16 @@ def tensors_of(reference: TensorRef, interface: Interface) -> tuple[Tensor, ...]
     return tuple(t for t in interface.tensors if t.name == name) or interface.tensors
 
 
-class NegativeSize(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Fact(Record):
+    """Something that a program does. Its lines are those of `file`."""
+
+    _: KW_ONLY
+    file: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class NegativeSize(Fact):
     """An engine's shape, read at `line`, sizes a buffer. `flipped` is a static size times -1."""
 
     line: int
@@ -42,7 +53,8 @@ class NegativeSize(NamedTuple):
     flipped: bool = False
 
 
-class UnsetShapes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class UnsetShapes(Fact):
     """A context is used at `line` without its shapes. `other_line` depends on `kind`.
 
     never: none was set. elsewhere: one was set on another context. early: a shape is read first,
@@ -55,7 +67,8 @@ class UnsetShapes(NamedTuple):
     missing: tuple[str, ...] = ()
 
 
-class FirstProfileSlots(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class FirstProfileSlots(Fact):
     """Profile 0's slots are used under `profile`, which is None if it is chosen at run time."""
 
     kind: Literal["index", "pointers"]
@@ -65,7 +78,8 @@ class FirstProfileSlots(NamedTuple):
     binding: int | None = None
 
 
-class ProfileClash(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ProfileClash(Fact):
     """A context has no profile, or claims one that the context made at `holder_line` holds."""
 
     kind: Literal["unselected", "shared"]
@@ -75,7 +89,8 @@ class ProfileClash(NamedTuple):
     profile: int | None = None
 
 
-class BareBuild(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class BareBuild(Fact):
     """A build with no usable profile. `dynamic_line` shows that the network needs one."""
 
     kind: Literal["none", "max-batch", "not-added", "other-config", "no-config", "no-shapes"]
@@ -84,7 +99,8 @@ class BareBuild(NamedTuple):
     dynamic_line: int | None = None
 
 
-class ImplicitBatch(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ImplicitBatch(Fact):
     """A use of the implicit-batch API. `explicit` is set if the file shows it to be wrong."""
 
     kind: Literal["run", "max-batch", "network"]
@@ -93,14 +109,16 @@ class ImplicitBatch(NamedTuple):
     explicit: bool = False
 
 
-class UnsetAddresses(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class UnsetAddresses(Fact):
     """A run by name with no address for `missing`, or for anything if that is empty."""
 
     line: int
     missing: tuple[str, ...] = ()
 
 
-class TypedBuffer(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class TypedBuffer(Fact):
     """A buffer whose type is written out at `line`. With `by_size`, only its size was written."""
 
     line: int
@@ -110,7 +128,8 @@ class TypedBuffer(NamedTuple):
     by_size: bool
 
 
-class ApiUse(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ApiUse(Fact):
     """An unguarded use of a name that exists from `since` and before `until`."""
 
     line: int
@@ -126,14 +145,17 @@ class ApiUse(NamedTuple):
         return cls(0, name, *max(found, key=lambda each: each.until or (0, 0))) if found else None
 
 
-Fact = (
-    NegativeSize
-    | UnsetShapes
-    | FirstProfileSlots
-    | ProfileClash
-    | BareBuild
-    | ImplicitBatch
-    | UnsetAddresses
-    | TypedBuffer
-    | ApiUse
-)
+@dataclass(frozen=True, eq=False)
+class TensorRTCall(Fact):
+    """A call of the TensorRT function or method `name`.
+
+    `on` is the kind of object that it was called on, such as "builder", "config", "engine" or
+    "context", and is empty for a function. An argument is its value where that is a known number
+    or string, a dotted name such as "tensorrt.BuilderFlag.FP16" for an enumerator, and else None.
+    """
+
+    line: int
+    on: str
+    name: str
+    arguments: tuple[object, ...] = ()
+    keywords: tuple[tuple[str, object], ...] = ()

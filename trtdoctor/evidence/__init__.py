@@ -8,50 +8,87 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from trtdoctor._logs.log import Log, Message
-    from trtdoctor._records.model import BatchFault, Node
+    from trtdoctor._inputs.plan import PlanHeader
+    from trtdoctor._logs.pasted import Command, Inspection
+    from trtdoctor._options.settings import Settings
+    from trtdoctor._records.engine import Backend, Build, Executed, Loaded, Rejection
+    from trtdoctor._records.model import (
+        BatchFault,
+        Constant,
+        Culprit,
+        Flaw,
+        Mixing,
+        ModelInputs,
+        Node,
+        Overflow,
+        RowStudy,
+        Summary,
+        Survey,
+        Tolerance,
+    )
+    from trtdoctor._records.profiles import ProfileProblem
     from trtdoctor._records.release import Release
     from trtdoctor._records.result import (
+        Buffer,
+        CheckRun,
         Drawing,
+        Edge,
         Environment,
         Interface,
         Library,
+        Load,
         OutputRun,
+        Range,
+        RowError,
         Run,
+        Stage,
         Subject,
         Tensor,
     )
-    from trtdoctor._source.facts import ApiUse
-    from trtdoctor._source.program import Program
+    from trtdoctor._records.shapes import ProfileRequest
+    from trtdoctor._source.facts import (
+        ApiUse,
+        BareBuild,
+        FirstProfileSlots,
+        ImplicitBatch,
+        NegativeSize,
+        ProfileClash,
+        Side,
+        TensorRTCall,
+        TypedBuffer,
+        UnsetAddresses,
+        UnsetShapes,
+    )
 
     from ._deployment import Deployment
-    from ._engine import Engine
+    from ._engine import Engine, EngineRun
+    from ._log import Log, Message
     from ._machine import Machine
     from ._model import Model
+    from ._program import Program
 
 __all__ = [
-    "ApiUse", "BatchFault", "Deployment", "Drawing", "Engine", "Environment", "Interface",
-    "Library", "Log", "Machine", "Message", "Model", "Node", "OutputRun", "Program", "Release",
-    "Run", "Subject", "Tensor",
+    "ApiUse", "Backend", "BareBuild", "BatchFault", "Buffer", "Build", "CheckRun", "Command",
+    "Constant", "Culprit", "Deployment", "Drawing", "Edge", "Engine", "EngineRun", "Environment",
+    "Executed", "FirstProfileSlots", "Flaw", "ImplicitBatch", "Inspection", "Interface", "Library",
+    "Load", "Loaded", "Log", "Machine", "Message", "Mixing", "Model", "ModelInputs", "NegativeSize",
+    "Node", "OutputRun", "Overflow", "PlanHeader", "ProfileClash", "ProfileProblem",
+    "ProfileRequest", "Program", "Range", "Rejection", "Release", "RowError", "RowStudy", "Run",
+    "Settings", "Side", "Stage", "Subject", "Summary", "Survey", "Tensor", "TensorRTCall",
+    "Tolerance", "TypedBuffer", "UnsetAddresses", "UnsetShapes",
 ]  # fmt: skip
 
-_HOMES = {
-    "ApiUse": ".._source.facts",
-    "BatchFault": ".._records.model",
-    "Deployment": "._deployment",
-    "Engine": "._engine",
-    "Log": ".._logs.log",
-    "Machine": "._machine",
-    "Message": ".._logs.log",
-    "Model": "._model",
-    "Node": ".._records.model",
-    "Program": ".._source.program",
-    "Release": ".._records.release",
-}
+# The lightest first, as a name is looked for in each in turn.
+_HOMES = (
+    ".._records.result", ".._records.release", ".._records.model", ".._records.engine",
+    ".._records.profiles", ".._options.settings", ".._inputs.plan", ".._source.facts",
+    ".._logs.pasted", "._log", "._program", "._machine", "._engine", "._deployment",
+)  # fmt: skip
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(f"module 'trtdoctor.evidence' has no attribute {name!r}")
-        return getattr(import_module(_HOMES.get(name, ".._records.result"), __name__), name)
+        for home in _HOMES if name in __all__ else ():
+            if found := getattr(import_module(home, __name__), name, None):
+                return found
+        raise AttributeError(f"module 'trtdoctor.evidence' has no attribute {name!r}")

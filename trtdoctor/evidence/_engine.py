@@ -32,12 +32,14 @@ TOLERANCES = {
 
 
 class EngineRun(NamedTuple):
+    """One inference, as it is reported and as TensorRT's process saw it."""
+
     run: Run
     executed: Executed
 
 
 class Engine:
-    """`path` is None for an engine that trtdoctor builds from `model`."""
+    """An engine. `path` is None for one that trtdoctor builds from `model`."""
 
     path: Path | None
     settings: Settings
@@ -49,6 +51,7 @@ class Engine:
 
     @property
     def file(self) -> str:
+        """The plan's name in results, or the model's for an engine that is built here."""
         return (
             self.model.file
             if self.path is None and self.model
@@ -57,6 +60,7 @@ class Engine:
 
     @property
     def backend(self) -> Backend:
+        """The TensorRT that runs it."""
         return self._tensorrt.backend
 
     @once
@@ -185,6 +189,7 @@ class Engine:
 
     @once
     def tolerance(self) -> Tolerance:
+        """What its outputs are held to."""
         precision = self.reference.summary.precision
         known = self.path is None or self.settings.fp16 or precision != "fp32"
         half = self.reference.build.fp16 if self.path is None else True
@@ -271,6 +276,7 @@ class Engine:
 
     @property
     def runs(self) -> tuple[Run, ...]:
+        """The runs of `results`."""
         return tuple(result.run for result in self.results)
 
     def failures(self, *steps: str) -> list[Run]:

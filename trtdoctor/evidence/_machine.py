@@ -31,7 +31,7 @@ def _system() -> str:
 
 
 class Machine:
-    """With `thorough`, loading is observed even where no conflict is possible."""
+    """This machine. With `thorough`, loading is observed even where no conflict is possible."""
 
     def __init__(self, target: Release | None, *, thorough: bool = False) -> None:
         self._target, self._thorough = target, thorough
@@ -84,6 +84,7 @@ class Machine:
 
     @once
     def environment(self) -> Environment:
+        """The driver, the GPUs, the packages, and each copy of NVIDIA's libraries."""
         drivers = [copy for copy in self._copies if copy.name == "driver"]
         cuda, gpus, error = client.ask_driver() if drivers or self._thorough else (None, [], None)
         loads = tuple(self._loads())

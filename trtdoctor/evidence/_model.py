@@ -90,6 +90,7 @@ class Model:
 
     @once
     def hashes(self) -> dict[str, str]:
+        """The SHA-256 of the file and of each external data file."""
         data_files = () if isinstance(self._summary, Flaw) else self._summary.data_files
         return {self.file: self._digest} | {
             display_path(Path(f)): sha256(Path(f)) for f in data_files
@@ -167,6 +168,7 @@ class Model:
 
     @once
     def survey(self) -> Survey:
+        """The reference runs, and what onnxruntime could not run."""
         return self._ask_of_runs(
             lambda child: child.survey(self.given_profiles), "running the reference"
         )
@@ -175,6 +177,18 @@ class Model:
     def runs(self) -> tuple[Run, ...]:
         """onnxruntime's output shapes, or its error, at each batch size and profile corner."""
         return self.survey.runs
+
+    @once
+    def _tensor_shapes(self) -> dict[str, dict[int, Shape]]:
+        return self._ask_of_runs(
+            lambda child: child.tensor_shapes(self.given_profiles), "tracing shapes"
+        )
+
+    def shapes(self, tensor: str) -> dict[int, Shape]:
+        """The real shape of any tensor, by batch size. A model with no batch has the one key 1."""
+        if tensor not in self._tensor_shapes:
+            raise Skip(f'onnxruntime computed no tensor "{tensor}"')
+        return dict(self._tensor_shapes[tensor])
 
     def _require_batch(self) -> None:
         if not self.inputs.batched:
@@ -206,6 +220,7 @@ class Model:
 
     @property
     def backend(self) -> Backend:
+        """The TensorRT that parses and builds it."""
         return self._tensorrt.backend
 
     @property

@@ -22,6 +22,7 @@ from trtdoctor._records.model import Flaw, Node, Summary
 from trtdoctor._records.result import Interface
 
 from . import graphs
+from .parameters import attributes_of, constants_of
 from .provenance import exporter_of, source_of
 from .skeleton import IN_PLACE, Truncated, read_skeleton
 
@@ -69,6 +70,7 @@ class ModelFile:
         self.proto = _read(path) if proto is None else proto
         self.original_names: dict[str, str] = {}
         self._scopes: dict[str, str] = {}
+        self._is_valid = False
         self._inline_functions()
         self._name_nodes(self.graph, "", set())
         self._sort(self.graph, set())
@@ -78,6 +80,7 @@ class ModelFile:
         self.data_files: dict[str, Path] = {}
         self.weight_bytes = 0
         self._locate_weights()
+        self._is_valid = True
 
     @property
     def graph(self) -> GraphProto:
@@ -245,6 +248,8 @@ class ModelFile:
             tuple(node.output),
             scope,
             source_of(node),
+            attributes=attributes_of(self, node) if self._is_valid else {},
+            constants=constants_of(self, node) if self._is_valid else {},
         )
 
     @functools.cached_property
@@ -260,8 +265,9 @@ class ModelFile:
                 item = node.attribute[0]
                 if item.name == "value":
                     found[node.output[0]] = item.t
-                elif item.name in ("value_int", "value_ints"):
-                    value = np.array(onnx.helper.get_attribute_value(item), np.int64)
+                elif item.name.startswith(("value_int", "value_float")):
+                    dtype = np.int64 if "int" in item.name else np.float32
+                    value = np.array(onnx.helper.get_attribute_value(item), dtype)
                     found[node.output[0]] = numpy_helper.from_array(value)
         return found
 

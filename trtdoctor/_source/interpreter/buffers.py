@@ -8,9 +8,11 @@ from trtdoctor._source.facts import NegativeSize
 from trtdoctor._source.state import containers
 from trtdoctor._source.state.arithmetic import is_max_batch, product_of
 from trtdoctor._source.state.call_site import FUNCTIONS, Call, handles
+from trtdoctor._source.state.events import Event
 from trtdoctor._source.state.values import (
     ELEMENT_SIZE,
     ENGINE_SHAPE,
+    FIXED_AXIS,
     RESOLVED,
     Value,
     WrittenType,
@@ -36,7 +38,7 @@ def allocate(walk: Walk, sizes: Sequence[Value], line: int) -> None:
         held = whole.negative
         if held and held.early_in:
             contexts.read_too_early(walk, held.early_in, held.line, line)
-        elif held and "refuses -1" not in walk.seen:
+        elif held and Event.REFUSES_DYNAMIC_AXIS not in walk.seen:
             walk.record(
                 NegativeSize(
                     held.line, line, held.tensor, held.sign_removed_line, is_max_batch(whole)
@@ -47,7 +49,7 @@ def allocate(walk: Walk, sizes: Sequence[Value], line: int) -> None:
         elif (
             not held
             and RESOLVED not in whole.tags
-            and "fixed axis" in whole.tags
+            and FIXED_AXIS in whole.tags
             and not walk.interface
         ):
             tensorrt_api.used_as_limit(walk, [whole])

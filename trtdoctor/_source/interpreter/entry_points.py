@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import enum
 import functools
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ from trtdoctor._source.facts import (
     UnsetAddresses,
     UnsetShapes,
 )
+from trtdoctor._source.state.events import Event
 from trtdoctor._source.state.scopes import Class, Function
 from trtdoctor._source.state.values import Value
 from trtdoctor._source.state.walk import Walk
@@ -22,21 +24,32 @@ from trtdoctor._source.syntax.tree import Routine, mentioned
 
 from . import calls, statements
 
-# A caller in another file is taken to call in the order that works. The latest step of this list
-# that a function takes places it; one that takes none comes just before those that run.
-_STEPS = (
-    "deserialize_cuda_engine deserializeCudaEngine create_execution_context createExecutionContext"
-    " create_builder_config createBuilderConfig",
-    "set_optimization_profile_async setOptimizationProfileAsync setOptimizationProfile",
-    "set_binding_shape setBindingDimensions set_input_shape setInputShape"
+
+class _Step(enum.IntEnum):
+    """The order that works, in which a caller in another file is taken to call."""
+
+    CREATE = enum.auto()
+    SELECT_PROFILE = enum.auto()
+    SET_SHAPES = enum.auto()
+    SET_ADDRESSES = enum.auto()
+    READ_SHAPES = enum.auto()
+    OTHER = enum.auto()
+    RUN = enum.auto()
+
+
+# The latest step that a function takes places it.
+_CALLS = {
+    _Step.CREATE: "deserialize_cuda_engine deserializeCudaEngine create_execution_context"
+    " createExecutionContext create_builder_config createBuilderConfig",
+    _Step.SELECT_PROFILE: "set_optimization_profile_async setOptimizationProfileAsync"
+    " setOptimizationProfile",
+    _Step.SET_SHAPES: "set_binding_shape setBindingDimensions set_input_shape setInputShape"
     " add_optimization_profile addOptimizationProfile",
-    "set_tensor_address setTensorAddress",
-    "get_binding_shape getBindingDimensions get_tensor_shape getTensorShape",
-    "",
-    "execute_v2 executeV2 execute_async_v2 enqueueV2 execute_async_v3 enqueueV3"
+    _Step.SET_ADDRESSES: "set_tensor_address setTensorAddress",
+    _Step.READ_SHAPES: "get_binding_shape getBindingDimensions get_tensor_shape getTensorShape",
+    _Step.RUN: "execute_v2 executeV2 execute_async_v2 enqueueV2 execute_async_v3 enqueueV3"
     " build_serialized_network buildSerializedNetwork build_engine buildEngineWithConfig",
-)
-_NO_STEP = _STEPS.index("")
+}
 
 
 class _Entries:
@@ -65,9 +78,10 @@ class _Entries:
 
     def _step(self, function: Function) -> tuple[int, int]:
         names = self._reach(self._mentions(function.routine), function.member_of)
-        steps = [step for step, calls_ in enumerate(_STEPS) if not names.isdisjoint(calls_.split())]
-        latest = 0 if 0 in steps and len(_STEPS) - 1 not in steps else max(steps, default=_NO_STEP)
-        return latest, min(steps, default=_NO_STEP)
+        steps = [step for step, called in _CALLS.items() if not names.isdisjoint(called.split())]
+        only_creates = _Step.CREATE in steps and _Step.RUN not in steps
+        latest = _Step.CREATE if only_creates else max(steps, default=_Step.OTHER)
+        return latest, min(steps, default=_Step.OTHER)
 
     def _is_helper(self, function: Function) -> bool:
         return (function.routine.name, function.member_of) in self._called_within
@@ -130,29 +144,31 @@ class _Entries:
 def _in_light_of_the_file(walk: Walk) -> Iterator[Fact]:
     """Drops the facts that something elsewhere in the file puts in doubt."""
     seen = walk.seen
-    sets_shapes = "sets shapes" in seen or "sets shapes on an unseen context" in seen
-    wants_static = "refuses -1" in seen or ("returns on -1" in seen and not sets_shapes)
-    for fact in walk.facts:
+    sets_shapes = Event.SETS_SHAPES in seen or Event.SETS_SHAPES_ON_UNSEEN_CONTEXT in seen
+    wants_static = Event.REFUSES_DYNAMIC_AXIS in seen or (
+        Event.RETURNS_ON_DYNAMIC_AXIS in seen and not sets_shapes
+    )
+    for fact in walk.facts.values():
         if isinstance(fact, UnsetShapes) and fact.kind != "switched":
-            doubtful = wants_static or "sets shapes on an unseen context" in seen
+            doubtful = wants_static or Event.SETS_SHAPES_ON_UNSEEN_CONTEXT in seen
         elif isinstance(fact, NegativeSize):
             # Room for one sample is enough for a program that never runs more.
-            doubtful = bool(fact.sign_removed_line) and sets_shapes and "sets a batch" not in seen
+            doubtful = bool(fact.sign_removed_line) and sets_shapes and Event.SETS_BATCH not in seen
         elif isinstance(fact, UnsetAddresses):
-            doubtful = "sets addresses on an unseen context" in seen
+            doubtful = Event.SETS_ADDRESSES_ON_UNSEEN_CONTEXT in seen
         elif isinstance(fact, BareBuild):
-            doubtful = "adds a profile to an unseen config" in seen
+            doubtful = Event.ADDS_PROFILE_TO_UNSEEN_CONFIG in seen
         elif isinstance(fact, ProfileClash):
-            doubtful = "shares profiles" in seen
+            doubtful = Event.SHARES_PROFILES in seen
         elif isinstance(fact, ImplicitBatch):
             # A file of helpers may offer both ways to run, and leave the choice to its caller.
-            offers_both = "runs an explicit batch" in seen and fact.line == seen.get(
-                "runs an implicit batch on an unseen context"
+            offers_both = Event.RUNS_EXPLICIT_BATCH in seen and fact.line == seen.get(
+                Event.RUNS_IMPLICIT_BATCH_ON_UNSEEN_CONTEXT
             )
             doubtful = offers_both or (
-                "builds an implicit batch" in seen and fact.kind != "network"
+                Event.BUILDS_IMPLICIT_BATCH in seen and fact.kind != "network"
             )
-            fact = fact._replace(explicit=fact.explicit or sets_shapes or "parses ONNX" in seen)
+            fact = fact._replace(explicit=fact.explicit or sets_shapes or Event.PARSES_ONNX in seen)
         else:
             doubtful = False
         if not doubtful:

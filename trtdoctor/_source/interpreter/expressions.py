@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from trtdoctor._source.state import containers
 from trtdoctor._source.state.arithmetic import binary, compare, without_sign
+from trtdoctor._source.state.events import Event
 from trtdoctor._source.state.scopes import Frame, Function
 from trtdoctor._source.state.values import (
     UNKNOWN,
@@ -215,7 +216,7 @@ def evaluate(walk: Walk, node: ast.expr) -> Value:
     match node:
         case ast.Constant(value):
             if isinstance(value, str) and "[profile" in value:
-                walk.note("names profiles", line_of(node))
+                walk.note(Event.NAMES_PROFILES, line_of(node))
             return constant(value)
         case ast.Name(name):
             return _name(walk, name, line_of(node))

@@ -11,6 +11,7 @@ from trtdoctor._source.state.scopes import Class
 from trtdoctor._source.state.values import (
     ITEMS,
     UNKNOWN,
+    Count,
     Item,
     Spread,
     Value,
@@ -42,7 +43,7 @@ def _range(call: Call) -> Value:
 @handles(FUNCTIONS, "len size")
 def _length(call: Call) -> Value:
     counted = call.arguments[0] if call.name == "len" and call.arguments else call.receiver
-    return call.result(counts="bindings" if counted and counted.kind == "engine" else counted)
+    return call.result(counts=Count.BINDINGS if counted and counted.kind == "engine" else counted)
 
 
 def _first_two(iterable: Value) -> list[Item]:
@@ -182,7 +183,7 @@ def fill(walk: Walk, vector: Value, arguments: Sequence[Value], line: int) -> No
         if is_record and len(arguments) == 1
         else [*arguments[1:], constant(None)][:1]
     )
-    spread: Spread = "plain" if count.counts == "one profile" else "many"
+    spread: Spread = "plain" if count.counts == Count.SLOTS_OF_A_PROFILE else "many"
     walk.heap.store(vector.fields, ITEMS, tuple(Item(each, spread=spread) for each in fillers))
 
 

@@ -10,7 +10,9 @@ from trtdoctor._source.syntax.folding import fold
 
 from .values import (
     ELEMENT_SIZE,
+    FIXED_AXIS,
     UNKNOWN,
+    Count,
     Item,
     MaxBatch,
     Negative,
@@ -45,7 +47,7 @@ def _scaled(held: Negative, factor: Value, line: int, literal: bool) -> Negative
         factor = constant(-factor.integer)
     # A small literal is an element's size, and a fixed axis is part of one sample.
     of_one_sample = ELEMENT_SIZE in factor.tags or is_max_batch(factor) or factor.integer == 1
-    if not (of_one_sample or (literal and factor.integer in (2, 4)) or "fixed axis" in factor.tags):
+    if not (of_one_sample or (literal and factor.integer in (2, 4)) or FIXED_AXIS in factor.tags):
         held = held._replace(scaled=True)
     return None if held.scaled and held.sign_removed_line and held.axes == 1 else held
 
@@ -76,7 +78,8 @@ def _repeat(items: tuple[Item, ...], times: Value) -> Value:
     if times.integer is not None and times.integer * len(items) <= _MOST_REPEATS:
         return collection(items * times.integer)
     return collection(
-        item._replace(spread="plain" if times.counts == "one profile" else "many") for item in items
+        item._replace(spread="plain" if times.counts == Count.SLOTS_OF_A_PROFILE else "many")
+        for item in items
     )
 
 
@@ -94,8 +97,8 @@ def binary(op: ast.operator, left: Value, right: Value, line: int, literal: bool
         )
     result = derived(type(op).__name__, left, right)
     if isinstance(op, ast.FloorDiv | ast.Div):
-        if (left.counts, right.counts) == ("bindings", "profiles"):
-            result.counts = "one profile"
+        if (left.counts, right.counts) == (Count.BINDINGS, Count.PROFILES):
+            result.counts = Count.SLOTS_OF_A_PROFILE
         elif not right.negative:
             result.negative = (
                 without_sign(left, line).negative if right.integer == -1 else left.negative
@@ -131,7 +134,7 @@ def _holds(op: ast.cmpop, left: Value, right: Value) -> bool | None:
             held = size.negative
             if held and held.axes % 2 and not held.sign_removed_line:
                 operands[position] = -2
-            elif "fixed axis" in size.tags and not held and size.recipe[1] == 0:
+            elif FIXED_AXIS in size.tags and not held and size.recipe[1] == 0:
                 operands[position] = 1
     if any(each is UNKNOWN for each in operands):
         return None

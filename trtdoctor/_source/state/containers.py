@@ -11,6 +11,7 @@ from .scopes import Heap, Pass
 from .values import (
     ITEMS,
     RESOLVED,
+    Count,
     Item,
     Spread,
     Value,
@@ -163,8 +164,10 @@ def counting(start: Value, stop: Value, step: Value) -> Value:
         numbers = range(start.integer, stop.integer, step.integer)
         if 0 < len(numbers[: _MOST_PASSES + 1]) <= _MOST_PASSES:
             return collection(map(constant, numbers))
-    if start.integer == 0 and stop.counts in ("bindings", "one profile"):
-        return collection(_each_tensor("plain" if stop.counts == "one profile" else "many"))
+    if start.integer == 0 and stop.counts in (Count.BINDINGS, Count.SLOTS_OF_A_PROFILE):
+        return collection(
+            _each_tensor("plain" if stop.counts == Count.SLOTS_OF_A_PROFILE else "many")
+        )
     if (
         isinstance(stop.counts, Value)
         and stop.counts.items

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -16,17 +17,20 @@ UNKNOWN: Any = type("Unknown", (), {"__repr__": lambda _: "?"})()
 ITEMS = "<items>"
 
 # Tags say what a value was computed from. Each unknown source adds a number of its own.
-VERSION, ELEMENT_SIZE, ASSUMED, RESOLVED, ENGINE_SHAPE = (
-    "version",
-    "element size",
-    "assumed",
-    "resolved",
-    "engine shape",
-)
+_Tag = enum.Enum("_Tag", "VERSION ELEMENT_SIZE ASSUMED RESOLVED ENGINE_SHAPE FIXED_AXIS")
+VERSION, ELEMENT_SIZE, ASSUMED, RESOLVED, ENGINE_SHAPE, FIXED_AXIS = _Tag
 _sources = itertools.count()
 
 # "one" element, "many" of them, or many that all lie in profile 0's binding slots.
 Spread = Literal["one", "many", "plain"]
+
+
+class Count(enum.Enum):
+    """What a number that came from an engine counts."""
+
+    BINDINGS = enum.auto()
+    PROFILES = enum.auto()
+    SLOTS_OF_A_PROFILE = enum.auto()
 
 
 class MaxBatch(NamedTuple):
@@ -78,7 +82,7 @@ class Value:
     side: Side | None = None
     plain: bool = False
     # For a length, what it counts; for an index into that, the position among its items.
-    counts: Value | str | None = None
+    counts: Value | Count | None = None
     position: int | None = None
     # The steps that made the value, whatever they were applied to: a hash, and their number.
     recipe: tuple[int, int] = (0, 0)

@@ -13,6 +13,7 @@ from trtdoctor._source.facts import Fact
 from trtdoctor._source.syntax.tree import Routine, Source, mentioned
 
 from .containers import elements, is_uncounted
+from .events import Event
 from .scopes import Class, Frame, Function, Heap, Pass
 from .values import ASSUMED, UNKNOWN, VERSION, Value, reachable, truth
 
@@ -30,8 +31,9 @@ class Branch(NamedTuple):
 
 class Walk:
     def __init__(
-        self, source: Source, interface: Interface | None, release: Release | None
+        self, file: str, source: Source, interface: Interface | None, release: Release | None
     ) -> None:
+        self.file = file
         self.source, self.interface, self.release = source, interface, release
         self.cpp = source.language == "cpp"
         self.heap = Heap()
@@ -40,9 +42,9 @@ class Walk:
         self.functions: dict[Routine, Function] = {}
         self.classes: list[Class] = []
         self.visited: set[Routine] = set()
-        self.facts: dict[Fact, None] = {}
-        # What the file does somewhere, whatever the order, by the first line that does it.
-        self.seen: dict[str, int] = {}
+        self.facts: dict[tuple[type, Fact], Fact] = {}
+        # The first line of each.
+        self.seen: dict[Event, int] = {}
         self.branches: list[Branch] = []
         self.version_guards = 0
         self.names_under_version_tests: set[str] = set()
@@ -61,9 +63,9 @@ class Walk:
         return self.steps > MOST_STEPS
 
     def record(self, fact: Fact) -> None:
-        self.facts[fact] = None
+        self.facts[type(fact), fact] = fact._replace(file=self.file)
 
-    def note(self, event: str, line: int) -> None:
+    def note(self, event: Event, line: int) -> None:
         self.seen.setdefault(event, line)
 
     def is_guarded(self, line: int) -> bool:
@@ -117,7 +119,12 @@ class Walk:
         if decided is not None:
             ending = (then if decided else otherwise)()
             if ASSUMED in test.tags and ending in ("raise", "return"):
-                self.note("refuses -1" if ending == "raise" else "returns on -1", 0)
+                self.note(
+                    Event.REFUSES_DYNAMIC_AXIS
+                    if ending == "raise"
+                    else Event.RETURNS_ON_DYNAMIC_AXIS,
+                    0,
+                )
             return ending
         endings = []
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from trtdoctor._source.facts import BareBuild
 from trtdoctor._source.state.call_site import Call, method
+from trtdoctor._source.state.events import Event
 from trtdoctor._source.state.values import LOST, Value, constant, source
 from trtdoctor._source.state.walk import Walk
 
@@ -34,13 +35,13 @@ def _create_config(call: Call, builder: Value) -> Value:
 
 @method("builder", "create_optimization_profile createOptimizationProfile")
 def _create_profile(call: Call, builder: Value) -> Value:
-    call.walk.note("makes a profile", call.line)
+    call.walk.note(Event.MAKES_PROFILE, call.line)
     return _made("profile", call.line)
 
 
 @method("builder", "setMaxBatchSize")
 def _set_max_batch(call: Call, builder: Value) -> None:
-    call.walk.note("sets a max batch size", call.line)
+    call.walk.note(Event.SETS_MAX_BATCH_SIZE, call.line)
 
 
 @method("profile", "set_shape setDimensions set_shape_input setShapeValues setShapeValuesV2")
@@ -51,7 +52,7 @@ def _shape_profile(call: Call, profile: Value) -> None:
 @method("config", "add_optimization_profile addOptimizationProfile")
 def _add_profile(call: Call, config: Value) -> None:
     call.walk.note(
-        "adds a profile" if "<line>" in config.fields else "adds a profile to an unseen config",
+        Event.ADDS_PROFILE if "<line>" in config.fields else Event.ADDS_PROFILE_TO_UNSEEN_CONFIG,
         call.line,
     )
     config.fields[f"<profile {call.line}>"] = call.argument(0, "profile")
@@ -59,18 +60,18 @@ def _add_profile(call: Call, config: Value) -> None:
 
 @method("config", "set_calibration_profile setCalibrationProfile")
 def _calibration_profile(call: Call, config: Value) -> None:
-    call.walk.note("calibrates with a profile", call.line)
+    call.walk.note(Event.CALIBRATES_WITH_PROFILE, call.line)
 
 
 def reshape_input(walk: Walk, shape: Value, line: int) -> None:
     dynamic = any(item.value.integer == -1 for item in shape.items or ())
-    walk.note("makes a dynamic input" if dynamic else "fixes an input's shape", line)
+    walk.note(Event.MAKES_DYNAMIC_INPUT if dynamic else Event.FIXES_INPUT_SHAPE, line)
 
 
 @method("network", "add_input addInput")
 def _add_input(call: Call, network: Value) -> Value:
     if any(item.value.integer == -1 for item in call.argument(2, "shape").items or ()):
-        call.walk.note("makes a dynamic input", call.line)
+        call.walk.note(Event.MAKES_DYNAMIC_INPUT, call.line)
     return source(kind="tensor")
 
 
@@ -86,12 +87,12 @@ def _set_dimensions(call: Call, tensor: Value) -> None:
 
 def _bare_build(walk: Walk, line: int, network: Value, config: Value | None) -> BareBuild | None:
     seen = walk.seen
-    dynamic = seen.get("makes a dynamic input")
-    if "fixes an input's shape" in seen and not dynamic:
+    dynamic = seen.get(Event.MAKES_DYNAMIC_INPUT)
+    if Event.FIXES_INPUT_SHAPE in seen and not dynamic:
         return None
     if config is None:
-        if "adds a profile" in seen:
-            return BareBuild("no-config", line, seen["adds a profile"], dynamic)
+        if Event.ADDS_PROFILE in seen:
+            return BareBuild("no-config", line, seen[Event.ADDS_PROFILE], dynamic)
     elif "<line>" not in config.fields or LOST in config.fields:
         return None
     elif added := [
@@ -109,20 +110,20 @@ def _bare_build(walk: Walk, line: int, network: Value, config: Value | None) -> 
         )
     if (
         "<implicit>" in network.fields
-        or "fixes an input's shape" in seen
-        or ("calibrates with a profile" in seen and not dynamic)
+        or Event.FIXES_INPUT_SHAPE in seen
+        or (Event.CALIBRATES_WITH_PROFILE in seen and not dynamic)
     ):
         return None
-    if "adds a profile" in seen:
-        return BareBuild("other-config", line, seen["adds a profile"], dynamic)
-    if "makes a profile" in seen:
-        return BareBuild("not-added", line, seen["makes a profile"], dynamic)
-    if not dynamic and ("<parsed>" not in network.fields or "exports a static model" in seen):
+    if Event.ADDS_PROFILE in seen:
+        return BareBuild("other-config", line, seen[Event.ADDS_PROFILE], dynamic)
+    if Event.MAKES_PROFILE in seen:
+        return BareBuild("not-added", line, seen[Event.MAKES_PROFILE], dynamic)
+    if not dynamic and ("<parsed>" not in network.fields or Event.EXPORTS_STATIC_MODEL in seen):
         return None
     return BareBuild(
-        "max-batch" if "sets a max batch size" in seen else "none",
+        "max-batch" if Event.SETS_MAX_BATCH_SIZE in seen else "none",
         line,
-        seen.get("sets a max batch size"),
+        seen.get(Event.SETS_MAX_BATCH_SIZE),
         dynamic,
     )
 
@@ -135,7 +136,7 @@ def _build(call: Call, builder: Value) -> Value:
     network = call.argument(0, "network")
     config = None if "uda" in call.name else call.argument(1, "config")
     if "<implicit>" in network.fields and "<parsed>" not in network.fields:
-        call.walk.note("builds an implicit batch", call.line)
+        call.walk.note(Event.BUILDS_IMPLICIT_BATCH, call.line)
     if fact := _bare_build(call.walk, call.line, network, config):
         call.walk.record(fact)
     # With no profile, the build either fails or gives a static engine.

@@ -16,6 +16,7 @@ from trtdoctor._source.facts import (
     UnsetShapes,
     tensors_of,
 )
+from trtdoctor._source.state.events import Event
 from trtdoctor._source.state.values import LOST, Value, tags_of
 from trtdoctor._source.state.walk import Branch, Walk
 
@@ -191,7 +192,9 @@ def check_index(walk: Walk, context: Value, index: Value, line: int) -> None:
 
 def set_shape(walk: Walk, context: Value, tensor: Value, line: int) -> None:
     _require_profile(walk, context, line)
-    walk.note("sets shapes" if history(context).line else "sets shapes on an unseen context", line)
+    walk.note(
+        Event.SETS_SHAPES if history(context).line else Event.SETS_SHAPES_ON_UNSEEN_CONTEXT, line
+    )
     before = state(context)
     walk.heap.store(
         context.fields,

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from trtdoctor._source.api_names import KIND_BY_MEMBER, KIND_BY_TYPE, LIFETIMES, Lifetime
-from trtdoctor._source.facts import ApiUse, ImplicitBatch, Side, tensors_of
+from trtdoctor._source.facts import ApiUse, ImplicitBatch, Side, TensorRTCall, tensors_of
 from trtdoctor._source.state.call_site import TENSORRT_METHODS, Call, method
+from trtdoctor._source.state.events import Event
 from trtdoctor._source.state.values import (
     ASSUMED,
     ELEMENT_SIZE,
     ENGINE_SHAPE,
+    FIXED_AXIS,
     RESOLVED,
     UNKNOWN,
     VERSION,
+    Count,
     Item,
     MaxBatch,
     Negative,
@@ -40,9 +43,10 @@ _FACTORIES = {
     "Runtime": "runtime", "engine_from_bytes": "engine", "engine_from_network": "engine",
 }  # fmt: skip
 _COUNTS = {
-    "num_bindings": "bindings", "getNbBindings": "bindings", "num_io_tensors": "bindings",
-    "getNbIOTensors": "bindings", "num_optimization_profiles": "profiles",
-    "getNbOptimizationProfiles": "profiles",
+    "num_bindings": Count.BINDINGS, "getNbBindings": Count.BINDINGS,
+    "num_io_tensors": Count.BINDINGS,
+    "getNbIOTensors": Count.BINDINGS, "num_optimization_profiles": Count.PROFILES,
+    "getNbOptimizationProfiles": Count.PROFILES,
 }  # fmt: skip
 
 
@@ -54,7 +58,7 @@ def _lifetime(walk: Walk, owner: str, name: str) -> Lifetime | None:
 
 
 def _used(walk: Walk, owner: str, name: str, line: int) -> None:
-    walk.note("uses TensorRT", line)
+    walk.note(Event.USES_TENSORRT, line)
     if (lifetime := _lifetime(walk, owner, name)) and not walk.is_guarded(line):
         shown = (
             f"assigning to {name[:-1]}"
@@ -90,7 +94,7 @@ def global_name(walk: Walk, path: str, line: int) -> Value:
     if owner in ("BuilderFlag", "NetworkDefinitionCreationFlag", "PreviewFeature", "tensorrt"):
         _used(walk, owner, name, line)
     if "PROFILE_SHARING" in name:
-        walk.note("shares profiles", line)
+        walk.note(Event.SHARES_PROFILES, line)
     if owner == "TensorIOMode":
         return constant(name.removeprefix("k").lower())
     if name == "__version__":
@@ -141,7 +145,7 @@ def write_member(walk: Walk, owner: Value, name: str, value: Value, line: int) -
     if name == "active_optimization_profile":
         contexts.select(walk, owner, value, line)
     elif name == "max_batch_size":
-        walk.note("sets a max batch size", line)
+        walk.note(Event.SETS_MAX_BATCH_SIZE, line)
     elif name == "shape":
         builders.reshape_input(walk, value, line)
     return True
@@ -166,7 +170,7 @@ def _side(walk: Walk, tensor: Value) -> Side | None:
 
 
 def _fixed_axis(size: object = UNKNOWN) -> Value:
-    return Value(size, frozenset(["fixed axis", ENGINE_SHAPE]))
+    return Value(size, frozenset([FIXED_AXIS, ENGINE_SHAPE]))
 
 
 def _unresolved_dims(walk: Walk, tensor: Value, line: int, early_in: Value | None = None) -> Value:
@@ -260,7 +264,7 @@ def _binding_index(call: Call, engine: Value) -> Value:
     plain = (
         "[profile" not in name.const
         if isinstance(name.const, str)
-        else "names profiles" not in call.walk.seen and not (name.kind or name.recipe[1] > 2)
+        else Event.NAMES_PROFILES not in call.walk.seen and not (name.kind or name.recipe[1] > 2)
     )
     return derived("index", name, side=name.side, plain=plain)
 
@@ -305,7 +309,7 @@ def _set_shape(call: Call, context: Value) -> None:
     shape = call.argument(1, "shape")
     used_as_limit(call.walk, [shape])
     if not _is_one_sample(call.walk, shape):
-        call.walk.note("sets a batch", call.line)
+        call.walk.note(Event.SETS_BATCH, call.line)
     contexts.set_shape(call.walk, context, tensor, call.line)
 
 
@@ -328,7 +332,7 @@ def _context_shape(call: Call, context: Value) -> Value:
 @method("context", "set_output_allocator setOutputAllocator")
 def _set_address(call: Call, context: Value) -> None:
     if not contexts.history(context).line:
-        call.walk.note("sets addresses on an unseen context", call.line)
+        call.walk.note(Event.SETS_ADDRESSES_ON_UNSEEN_CONTEXT, call.line)
     contexts.bind(
         call.walk, context, call.argument(0, "name").tensor, call.argument(1, "memory"), call.line
     )
@@ -336,7 +340,7 @@ def _set_address(call: Call, context: Value) -> None:
 
 @method("context", "execute_v2 executeV2 execute_async_v2 enqueueV2")
 def _run_by_index(call: Call, context: Value) -> None:
-    call.walk.note("runs an explicit batch", call.line)
+    call.walk.note(Event.RUNS_EXPLICIT_BATCH, call.line)
     contexts.bind_table(call.walk, context, call.argument(0, "bindings"), call.line)
     contexts.require_shapes(call.walk, context, call.line)
 
@@ -354,7 +358,7 @@ def _run_implicit(call: Call, context: Value) -> None:
     if batch.integer != 1 and not call.walk.is_guarded(call.line):
         call.walk.record(ImplicitBatch("run", call.line, call.name))
         if not contexts.history(context).line:
-            call.walk.note("runs an implicit batch on an unseen context", call.line)
+            call.walk.note(Event.RUNS_IMPLICIT_BATCH_ON_UNSEEN_CONTEXT, call.line)
 
 
 @method("context", "destroy __del__")
@@ -368,12 +372,12 @@ def _function(call: Call) -> Value | None:
         call.walk.cpp or call.path.startswith(("tensorrt.", "polygraphy.")),
     )
     if call.name in _FACTORIES and from_tensorrt and (call.name[0].islower() or not walk.cpp):
-        walk.note("uses TensorRT", call.line)
+        walk.note(Event.USES_TENSORRT, call.line)
         return source(kind=_FACTORIES[call.name])
     if call.name in ("OnnxParser", "createParser") and from_tensorrt:
         network = call.argument(0, "network")
         network.fields["<parsed>"] = constant(True)
-        walk.note("parses ONNX", call.line)
+        walk.note(Event.PARSES_ONNX, call.line)
         if implicit := network.fields.get("<implicit>"):
             walk.record(
                 ImplicitBatch("network", network.fields["<line>"].const, implicit.const, True)
@@ -382,19 +386,36 @@ def _function(call: Call) -> Value | None:
     if call.path.endswith("onnx.export"):
         axes = call.keywords.get("dynamic_axes") or call.keywords.get("dynamic_shapes")
         if axes and axes.items:
-            walk.note("makes a dynamic input", call.line)
+            walk.note(Event.MAKES_DYNAMIC_INPUT, call.line)
         elif axes is None and "" not in call.keywords:
-            walk.note("exports a static model", call.line)
+            walk.note(Event.EXPORTS_STATIC_MODEL, call.line)
     return None
+
+
+def _list_call(made: Call, on: str) -> None:
+    def shown(value: Value) -> object:
+        if value.known and ASSUMED not in value.tags:
+            return value.const
+        return value.path if "." in value.path and value.owner is None else None
+
+    keywords = tuple((name, shown(value)) for name, value in made.keywords.items())
+    made.walk.record(
+        TensorRTCall(made.line, on, made.name, tuple(map(shown, made.arguments)), keywords)
+    )
 
 
 def call(made: Call) -> Value | None:
     """The result of a call into TensorRT, or None if it is none."""
     receiver = made.receiver
     if receiver is None or receiver.kind not in _KINDS:
+        if made.path.startswith(("tensorrt.", "nvinfer1", "nvonnxparser")) or (
+            made.walk.cpp and made.name.startswith(("createInfer", "createParser"))
+        ):
+            _list_call(made, "")
         return _function(made)
     if made.name in ("get", "release", "data"):
         return receiver
+    _list_call(made, receiver.kind)
     handler = TENSORRT_METHODS.get((receiver.kind, made.name))
     return (
         handler(made, receiver) if handler else _count(receiver, made.name, made.line)
