@@ -1,8 +1,10 @@
 """Time and memory on the CPU, beside a peer: python benchmarks/speed.py MODELS_DIR
 
-It needs psutil and onnx-graphsurgeon, and the folder that `export_models.py` makes.
+It needs psutil and onnx-graphsurgeon, and the folder that `export_models.py` makes. With a second
+argument, the Python of an environment that holds another trtdoctor, that is the peer.
 """
 
+import itertools
 import os
 import sys
 import tempfile
@@ -17,6 +19,11 @@ SHAPES = {
     "minilm": [f"{name}:[2,16]" for name in ("input_ids", "attention_mask", "token_type_ids")],
     "resnet50": IMAGES,
     "dinov2": IMAGES,
+}
+QUICK = {
+    "--help": ([*TRTDOCTOR, "--help"], 0),
+    "explain": ([*TRTDOCTOR, "explain"], 0),
+    "a small log": ([*TRTDOCTOR, "check", EXAMPLES / "service.log"], 1),
 }
 
 
@@ -44,19 +51,27 @@ def main(models: Path) -> None:
         )
         for fault, cost in zip(faulty, costs, strict=True):
             report(f"{name} with a {fault} fault, against its clean run", cost, clean)
-    quick = {
-        "--help": (["--help"], 0),
-        "explain": (["explain"], 0),
-        "a small log": (["check", EXAMPLES / "service.log"], 1),
-    }
-    commands = [([*TRTDOCTOR, *arguments], code) for arguments, code in quick.values()]
-    peer, *costs = side_by_side(([sys.executable, "-c", "import onnx"], 0), *commands, repeats=9)
-    for label, cost in zip(quick, costs, strict=True):
+    peer, *costs = side_by_side(
+        ([sys.executable, "-c", "import onnx"], 0), *QUICK.values(), repeats=9
+    )
+    for label, cost in zip(QUICK, costs, strict=True):
         report(f"{label}, against import onnx", cost, peer)
+
+
+def against_another(models: Path, python: str) -> None:
+    print("| Work | This | The other | Time | Memory |\n| --- | --- | --- | --- | --- |")
+    works = {name: (diagnose(models / f"{name}.onnx"), 0) for name in SHAPES}
+    for name, fault in itertools.product(SHAPES, ("reshape", "softmax")):
+        faulty = plant(models / f"{name}.onnx", fault, Path(f"{name}_{fault}.onnx"))
+        works[f"{name} with a {fault} fault"] = (diagnose(faulty), 1)
+    works["a small model"] = (diagnose(EXAMPLES / "sound.onnx"), 0)
+    for label, (command, code) in (works | QUICK).items():
+        both = (command, code), ([python, *command[1:]], code)
+        report(label, *side_by_side(*both, repeats=41 if label in QUICK else 5))
 
 
 if __name__ == "__main__":
     given = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        main(given)
+        against_another(given, sys.argv[2]) if sys.argv[2:] else main(given)

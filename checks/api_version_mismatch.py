@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 check = Check("api-version-mismatch", __doc__)
 
-_MOST_PLACES = 10
 _TRTEXEC_FLAGS = {
     "workspace": "--memPoolSize=workspace:SIZE",
     "explicitBatch": "nothing, as the batch is always explicit",
@@ -58,7 +57,7 @@ def in_code(program: Program) -> Iterator[Finding]:
             f"{name} {_history(first)}, and the target is {release}",
             fix=f"Use {instead}.",
             confidence="inferred",
-            locations=[program.location(use.line) for use in (first, *others[: _MOST_PLACES - 1])],
+            locations=[program.location(use.line) for use in (first, *others)],
         )
 
 

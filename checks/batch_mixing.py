@@ -21,7 +21,7 @@ from trtdoctor import Check, Finding, Location, Skip
 from ._wording import named
 
 if TYPE_CHECKING:
-    from trtdoctor.evidence import Engine, Model
+    from trtdoctor.evidence import Engine, Mixing, Model
 
 check = Check("batch-mixing", __doc__)
 
@@ -55,28 +55,40 @@ _CURES = {
 }
 
 
+def _finding(model: Model, fault: Mixing, *more_proof: str) -> Finding:
+    node = fault.culprit.node
+    cure = next(
+        (text for operators, text in _CURES.items() if node.op in operators),
+        "Make this step work within each sample",
+    )
+    return check.finding(
+        named("output", fault.outputs, "depends", "depend") + " on the other samples in the batch",
+        fix=f"{cure}, then export again.",
+        drawing=fault.culprit.drawing,
+        locations=[
+            node.location(model.file, fault.culprit.action),
+            *(Location("symptom", model.file, tensor=name) for name in fault.outputs),
+        ],
+        proof=[
+            f"at batch {fault.batch}, row {fault.row} differs from the same sample alone "
+            f"by {fault.difference * 100:.3g}% of its largest value",
+            *more_proof,
+        ],
+    )
+
+
 @check.on_model
 def in_model(model: Model) -> Iterator[Finding]:
-    for fault in model.row_study.faults[:3]:
-        node = fault.culprit.node
-        cure = next(
-            (text for operators, text in _CURES.items() if node.op in operators),
-            "Make this step work within each sample",
-        )
-        yield check.finding(
-            named("output", fault.outputs, "depends", "depend")
-            + " on the other samples in the batch",
-            fix=f"{cure}, then export again.",
-            drawing=fault.culprit.drawing,
-            locations=[
-                node.location(model.file, fault.culprit.action),
-                *(Location("symptom", model.file, tensor=name) for name in fault.outputs),
-            ],
-            proof=[
-                f"at batch {fault.batch}, row {fault.row} differs from the same sample alone "
-                f"by {fault.difference * 100:.3g}% of its largest value"
-            ],
-        )
+    return (_finding(model, fault) for fault in model.row_study.faults)
+
+
+@check.on_model
+def behind_another_fault(model: Model) -> Iterator[Finding]:
+    hidden = model.hidden_faults
+    if hidden.unexamined and not hidden.mixings:
+        raise Skip(hidden.unexamined)
+    how = f"that is with {hidden.behind.name} given one row at a time, as its own fault hides this"
+    return (_finding(model, fault, how) for fault in hidden.mixings)
 
 
 @check.on_engine
@@ -93,6 +105,6 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
             + " on the other samples in the batch",
             fix="Run `trtdoctor check` on the ONNX model, which names the node.",
             caused_by=[check.id],
-            locations=[Location("cause", engine.file, tensor=executed.mixed[0])],
+            locations=[Location("cause", engine.file, tensor=name) for name in executed.mixed],
             proof=[f"at {run.label}, row 0 changes when only the other rows do"],
         )

@@ -43,7 +43,7 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
     if build.has_plan:
         return
     known_gap = build.outcome != "crashed" and _builds.is_known_gap(model, model.nodes)
-    places = [each.node.location(model.file, "is refused") for each in invalid[:10] if each.node]
+    places = [each.node.location(model.file, "is refused") for each in invalid if each.node]
     verb = {"crashed": "died or hung while building", "rejected": "cannot parse"}.get(
         build.outcome, "cannot build"
     )

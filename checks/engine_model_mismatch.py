@@ -26,7 +26,7 @@ def in_engine(engine: Engine) -> Iterator[Finding]:
         yield check.finding(
             "the engine was not built from this model",
             fix="Build the engine again from this model, or name the model that it came from.",
-            locations=[Location("cause", engine.file, tensor=differences[0][0])],
+            locations=[Location("cause", engine.file, tensor=name) for name in dict(differences)],
             proof=[how for _, how in differences[:8]],
         )
 

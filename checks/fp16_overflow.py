@@ -44,7 +44,7 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
         raise Skip("no model was given")
     if not (model.settings.fp16 or model.summary.precision == "fp16"):
         raise Skip("--fp16 was not given")
-    for overflow in model.overflows[:3]:
+    for overflow in model.overflows:
         wrong = _wrong_in_engine(deployment.engine)
         confirmed = bool(wrong and wrong.intersection(overflow.outputs))
         harm = (

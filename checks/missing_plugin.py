@@ -47,7 +47,7 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
                 severity=_builds.severity(model, known_gap),
                 proof=_builds.caveat(model),
                 locations=[
-                    node.location(model.file, f"needs the plugin {node.op}") for node in group[:50]
+                    node.location(model.file, f"needs the plugin {node.op}") for node in group
                 ],
             )
 

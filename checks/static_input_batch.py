@@ -41,16 +41,18 @@ def _export_again(model: Model, name: str) -> str:
 
 @check.on_model
 def in_model(model: Model) -> Iterator[Finding]:
-    for problem in [each for each in model.profile_problems if each.kind == "batch"][:1]:
+    if problems := [each for each in model.profile_problems if each.kind == "batch"]:
+        names = dict.fromkeys(problem.tensor for problem in problems)
         yield check.finding(
-            problem.detail,
-            fix=_export_again(model, problem.tensor),
-            locations=[Location("cause", model.file, tensor=problem.tensor)],
+            problems[0].detail,
+            fix=_export_again(model, problems[0].tensor),
+            locations=[Location("cause", model.file, tensor=name) for name in names],
         )
     if not model.interface.dynamic_inputs or not model.inputs.batched:
         return
-    for fault in [each for each in model.batch_faults if each.kind == "static-input"][:1]:
-        name = fault.tensor or ""
+    faults = [each for each in model.batch_faults if each.kind == "static-input"]
+    for name in dict.fromkeys(each.tensor or "" for each in faults):
+        fault = next(each for each in faults if (each.tensor or "") == name)
         yield check.finding(
             f'input "{name}" has a fixed batch, '
             f"so the model fails at batch {listed(fault.failing_batches)}",

@@ -41,7 +41,6 @@ if TYPE_CHECKING:
 
 check = Check("static-output-batch", __doc__)
 
-_MOST_FINDINGS = 3
 _FIND_THE_NODE = (
     "The fault is in the ONNX file, so no build flag cures it. Run `trtdoctor check` on the model "
     "to find the node, then take the batch from the tensor there and export again."
@@ -153,10 +152,10 @@ def in_model(model: Model) -> Iterator[Finding]:
     groups: dict[str, list[BatchFault]] = {}
     for fault in faults:
         groups.setdefault(_message(model, fault), []).append(fault)
-    for message, (first, *others) in list(groups.items())[:_MOST_FINDINGS]:
+    for message, (first, *others) in groups.items():
         places = [
             fault.culprit.node.location(model.file, fault.culprit.action)
-            for fault in (first, *others[:8])
+            for fault in (first, *others)
         ]
         places += [
             node.location(model.file, "fails", "symptom")
@@ -172,6 +171,23 @@ def in_model(model: Model) -> Iterator[Finding]:
             drawing=first.culprit.drawing,
             severity="error" if first.certain else "warning",
             confidence="inferred" if first.inferred else "observed",
+        )
+
+
+@check.on_model
+def behind_another_fault(model: Model) -> Iterator[Finding]:
+    hidden = model.hidden_faults
+    if not hidden.batch_faults:
+        raise Skip("no further node loses the batch")
+    for fault in hidden.batch_faults:
+        node = fault.culprit.node
+        yield check.finding(
+            f"{node.name} loses the batch too, once {hidden.behind.name} is cured",
+            fix=_fix(model, fault),
+            locations=[node.location(model.file, fault.culprit.action)],
+            severity="error" if fault.certain else "warning",
+            confidence="inferred",
+            caused_by=[check.id],
         )
 
 

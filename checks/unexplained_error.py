@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
 check = Check("unexplained-error", __doc__)
 
-_MOST_LISTED = 20
-
 
 @check.on_log
 def in_log(log: Log) -> Iterator[Finding]:
@@ -32,7 +30,7 @@ def in_log(log: Log) -> Iterator[Finding]:
             "the plan and the source code as well.",
             locations=[
                 message.location("symptom" if index else "cause")
-                for index, message in enumerate(messages[:_MOST_LISTED])
+                for index, message in enumerate(messages)
             ],
         )
 

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 check = Check("unsupported-op", __doc__)
 
 _FIX = "Rewrite that step with other operators, move it out of the model, or try a newer TensorRT."
-_MOST_NODES = 50
 
 
 @check.on_deployment
@@ -52,8 +51,7 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
                 ),
                 fix=_builds.KNOWN_GAP_FIX if known_gap else _FIX,
                 locations=[
-                    node.location(model.file, f"is refused: {reason}")
-                    for node, reason in group[:_MOST_NODES]
+                    node.location(model.file, f"is refused: {reason}") for node, reason in group
                 ],
                 severity=_builds.severity(model, known_gap),
                 proof=_builds.caveat(model),

@@ -23,6 +23,7 @@ EVIDENCE = {
     "program": "code",
     "log": "log",
     "machine": "installation",
+    "revision": "baseline",
 }
 _INTRODUCTION = """\
 Everything that a check or a caller can reach. [Writing a check](extending.md) shows it in use.

@@ -3,69 +3,113 @@
 from __future__ import annotations
 
 import collections
-import contextlib
-import getpass
 import re
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from trtdoctor import Finding, Location, Result
 
 if TYPE_CHECKING:
-    from trtdoctor.evidence import Environment
+    from trtdoctor.evidence import Environment, Stage, Subject
 
+_MOST_PLACES, _MOST_ALIKE = 10, 5
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
-_HOME = re.compile(r"(?:(?<![\w.-])/(?:home|Users)/|\b[A-Za-z]:[\\/]+Users[\\/]+)[^\\/\s:'\"]+")
+# CI runners obey `::name::` where a wrapped line might start, and `##[name]` anywhere.
+_CI_COMMAND = re.compile(r"(?<!\S):(?=:.*::)|#(?=#\w*\[)")
 
 
 def visible(text: str) -> str:
     """`text` on one line, with whatever could steer a terminal or a parser spelled out."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return _CI_COMMAND.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def verdict(result: Result) -> str:
+    return "pass with gaps" if result.verdict == "pass" and result.gaps else result.verdict
+
+
+def standing(result: Result, subject: Subject) -> str:
+    """One file's share of the verdict."""
+    if any(each.subject == subject.file and result.gates(each) for each in result.findings):
+        return "fail"
+    if any(reason.startswith(f"{subject.file}: ") for reason in result.incomplete):
+        return "incomplete"
+    return "pass" if subject.coverage in (None, "examined") else "gaps"
 
 
 def tally(result: Result) -> str:
     new = collections.Counter(each.severity for each in result.findings if not each.in_baseline)
     parts = [plural(new[severity], severity) for severity in ("error", "warning") if new[severity]]
     known = sum(each.in_baseline and each.severity != "info" for each in result.findings)
-    return ", ".join(
-        [
-            *(parts or ["no new faults" if known else "no faults found"]),
-            *([f"{known} in the baseline"] if known else []),
-        ]
+    none = "no new faults" if known else "no faults found"
+    none += " in what was examined" if result.gaps or result.incomplete else ""
+    return ", ".join([*(parts or [none]), *([f"{known} in the baseline"] if known else [])])
+
+
+def _stage_reach(name: str, stages: Sequence[Stage]) -> str:
+    counts = collections.Counter(stage.status for stage in stages)
+    if len(counts) == 1:
+        return f"{name} {stages[0].status}"
+    done = [f"{status} for {counts[status]}" for status in ("ran", "refused") if counts[status]]
+    return f"{name} {' and '.join(done)} of {len(stages)}"
+
+
+def shortfall(result: Result) -> str:
+    """How many of the inputs have gaps, in a clause. It is empty if none has."""
+    counts = collections.Counter(
+        str(subject.coverage)
+        for subject in result.subjects
+        if subject.coverage == "partly-examined"
+        or any(gap.effect != "none" for gap in subject.gaps)
     )
+    words = {"partly-examined": "partly examined", "left-out": "left out"}
+    return ", ".join(
+        f"{plural(counts[key], 'input')} {text}" for key, text in words.items() if key in counts
+    )
+
+
+def gaps_by_reason(result: Result, effect: str = "shown") -> dict[str, list[str]]:
+    files: dict[str, list[str]] = {}
+    for subject in result.subjects:
+        for gap in subject.gaps:
+            if gap.effect == effect:
+                files.setdefault(gap.reason, []).append(subject.file)
+    return files
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def gap_lines(result: Result, effect: str = "shown") -> list[str]:
+    return [f"{some(files)}: {reason}" for reason, files in gaps_by_reason(result, effect).items()]
 
 
 def reach(result: Result) -> str:
     """How far the check went, in a clause."""
-    stages = [stage for subject in result.subjects for stage in subject.stages]
-    parts = []
-    for name in dict.fromkeys(stage.stage for stage in stages):
-        ran = [stage.ran for stage in stages if stage.stage == name and stage.needed]
-        if not ran:
-            continue
-        parts.append(
-            f"{name} ran"
-            if all(ran)
-            else f"{name} ran for {sum(ran)} of {len(ran)}"
-            if any(ran)
-            else f"{name} did not run"
-        )
+    stages: dict[str, list[Stage]] = {}
+    for stage in (stage for subject in result.subjects for stage in subject.stages if stage.needed):
+        stages.setdefault(stage.stage, []).append(stage)
+    parts = [_stage_reach(name, group) for name, group in stages.items()]
+    read = collections.Counter(each.kind for each in result.subjects if each.coverage != "left-out")
     for kind, noun in (("source", "source file"), ("log", "log")):
-        subjects = [subject for subject in result.subjects if subject.kind == kind]
-        read = sum(bool(subject.hashes) for subject in subjects)
-        parts += [f"{plural(read, noun)} read"] if read else []
-        parts += [f"{plural(len(subjects) - read, noun)} skipped"] if read < len(subjects) else []
-    return ", ".join(parts) or (
-        "no TensorRT calls were found"
-        if any(s.kind == "other source" for s in result.subjects)
-        else "this machine was examined"
-    )
+        parts += [f"{plural(read[kind], noun)} read"] if read[kind] else []
+    if not parts and (read["other source"] or read["machine"]):
+        parts = [
+            "no TensorRT calls were found" if read["other source"] else "this machine was examined"
+        ]
+    return "; ".join(filter(None, [", ".join(parts), shortfall(result)])) or "nothing was examined"
+
+
+def verdict_line(result: Result) -> str:
+    return f"{verdict(result).upper()}: {tally(result)}; {reach(result)}"
 
 
 def place(location: Location) -> str:
@@ -73,27 +117,44 @@ def place(location: Location) -> str:
     if location.line:
         return " ".join(filter(None, [f"{location.file}:{location.line}", location.note]))
     tensor = f'"{location.tensor}"' if location.tensor else ""
+    if location.node and (location.note or "").startswith(f"{location.node} "):
+        return f"{location.note} ({location.file})"
     name = location.node or ("" if tensor in (location.note or "") else tensor)
     if not name:
         return ": ".join(filter(None, [location.file, location.note]))
     return " ".join(filter(None, [name, location.note, location.file and f"({location.file})"]))
 
 
-def shown_locations(finding: Finding) -> list[Location]:
-    """The locations that add something to the message."""
-    return [
+def shown_locations(finding: Finding, most: int = _MOST_PLACES) -> tuple[list[Location], int]:
+    """The first locations that add something to the message, and how many more there are."""
+    places = [
         each
         for each in finding.locations
         if each.role == "cause" or each.note or each.line or each.excerpt
     ]
+    return places[:most], max(len(places) - most, 0)
+
+
+def shortened(findings: Sequence[Finding]) -> tuple[list[Finding], str]:
+    """The first findings of each check in each file, and a sentence on any others."""
+    counts: collections.Counter[object] = collections.Counter()
+    shown = []
+    for finding in findings:
+        key = (finding.subject, finding.check, finding.severity, finding.in_baseline)
+        counts[key] += 1
+        shown += [finding] if counts[key] <= _MOST_ALIKE else []
+    rest = len(findings) - len(shown)
+    return shown, f"{rest:,} more of these kinds are in the HTML and JSON reports." if rest else ""
 
 
 def details(finding: Finding) -> list[tuple[str, str]]:
     """The labelled lines under a finding's message. An empty label continues the line above."""
     lines: list[tuple[str, str]] = []
-    for location in shown_locations(finding):
+    places, more = shown_locations(finding)
+    for location in places:
         lines.append((location.role, place(location)))
         lines += [("", f"| {location.excerpt}")] if location.excerpt else []
+    lines += [("", f"and {more:,} more, in the report")] if more else []
     lines += [("" if index else "proof", text) for index, text in enumerate(finding.proof)]
     lines.append(("fix", finding.fix))
     lines += [("", f"    {line}") for line in (finding.fix_code or "").splitlines()]
@@ -138,32 +199,3 @@ def bug_template(environment: Environment) -> list[tuple[str, str]]:
         "Baremetal or Container": "container" if environment.container else "baremetal",
     }
     return [(name, value or "none") for name, value in fields.items()]
-
-
-def anonymous(result: Result) -> Result:
-    """`result` without home folders and the user's name, for a page that others will read."""
-    patterns = [(_HOME, "~")]
-    with contextlib.suppress(OSError, KeyError, RuntimeError, ImportError):
-        if len(Path.home().parts) > 1:
-            patterns.insert(
-                0, (re.compile(rf"(?<![\w.~-]){re.escape(str(Path.home()))}(?![\w-])"), "~")
-            )
-        # Only where it is a name: a user can be called "model" or "build".
-        user = re.escape(getpass.getuser())
-        patterns.append(
-            (
-                re.compile(rf"(?<=[\\/]){user}(?=[\\/])|(?<=[\w]-){user}(?=[\\/])|\b{user}(?=@)"),
-                "USER",
-            )
-        )
-
-    def scrub(data: Any) -> Any:
-        if isinstance(data, dict):
-            return {scrub(key): scrub(value) for key, value in data.items()}
-        if isinstance(data, list):
-            return list(map(scrub, data))
-        for pattern, replacement in patterns if isinstance(data, str) else ():
-            data = pattern.sub(replacement, data)
-        return data
-
-    return Result.from_dict(scrub(result.to_dict()))

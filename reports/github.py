@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from trtdoctor import Finding, Result
 
-from ._common import details_text, reach, tally, visible
+from ._common import details_text, gap_lines, verdict_line, visible
 
 
 def _data(text: str) -> str:
@@ -28,6 +28,7 @@ def _annotation(finding: Finding) -> str:
 
 
 def render(result: Result) -> str:
+    result = result.redacted(keep_paths=True)
     # GitHub shows only ten annotations of each level, so notes for callers are left to the report.
     lines = [
         _annotation(each)
@@ -38,4 +39,7 @@ def render(result: Result) -> str:
         f"::error title=trtdoctor is incomplete::{_data(visible(reason))}"
         for reason in result.incomplete
     ]
-    return "\n".join([*lines, f"{result.verdict.upper()}: {tally(result)}; {reach(result)}", ""])
+    lines += [
+        f"::warning title=trtdoctor left a gap::{_data(visible(gap))}" for gap in gap_lines(result)
+    ]
+    return "\n".join([*lines, verdict_line(result), ""])

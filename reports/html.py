@@ -111,7 +111,7 @@ def _page() -> jinja2.Template:
 
 def render(result: Result) -> str:
     return _page().render(
-        result=_common.anonymous(result),
+        result=result.redacted(),
         common=_common,
         figures=_figures,
         matrix=_matrix,

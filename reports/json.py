@@ -6,4 +6,5 @@ from trtdoctor import Result
 
 
 def render(result: Result) -> str:
-    return json.dumps(result.to_dict(), indent=1) + "\n"
+    # A CI runner would obey `##[name]` in a file's name, even inside a string.
+    return json.dumps(result.redacted().to_dict(), indent=1).replace("##", "#\\u0023") + "\n"

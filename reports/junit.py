@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from trtdoctor import Finding, Result
 
-from ._common import details_text, visible
+from ._common import details_text, verdict_line, visible
 
 
 def _text(findings: list[Finding]) -> str:
@@ -26,6 +26,7 @@ def _count(element: ElementTree.Element) -> None:
 
 
 def render(result: Result) -> str:
+    result = result.redacted()
     root = ElementTree.Element("testsuites", name="trtdoctor")
     for subject in (each for each in result.subjects if each.checks):
         suite = ElementTree.SubElement(root, "testsuite", name=visible(subject.file))
@@ -50,10 +51,17 @@ def render(result: Result) -> str:
                 )
             if others := [each for each in findings if each not in gating]:
                 ElementTree.SubElement(case, "system-out").text = _text(others)
-    if result.incomplete:
+    if result.incomplete or result.gaps:
         suite = ElementTree.SubElement(root, "testsuite", name="trtdoctor")
-        case = ElementTree.SubElement(suite, "testcase", classname="trtdoctor", name="complete")
-        ElementTree.SubElement(case, "error", message=visible("; ".join(result.incomplete)))
+        ElementTree.SubElement(suite, "system-out").text = verdict_line(result)
+        cases = [("complete", "error", "; ".join(result.incomplete))] if result.incomplete else []
+        for name, tag, message in [
+            *cases,
+            *((f"gap: {gap}", "skipped", gap) for gap in result.gaps),
+        ]:
+            case = ElementTree.Element("testcase", classname="trtdoctor", name=visible(name))
+            ElementTree.SubElement(case, tag, message=visible(message))
+            suite.insert(len(suite) - 1, case)
     for element in (*root, root):
         _count(element)
     ElementTree.indent(root)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from trtdoctor import Finding, Result
 
-from ._common import anonymous, details_text, reach, tally, visible
+from ._common import details_text, gap_lines, reach, shortened, tally, verdict, visible
 
 
 def _escaped(text: str) -> str:
@@ -33,15 +33,18 @@ def _finding(finding: Finding) -> Iterator[str]:
 
 
 def render(result: Result) -> str:
-    result = anonymous(result)
+    result = result.redacted()
+    findings, rest = shortened(result.findings)
     lines = [
-        f"## trtdoctor: {result.verdict}",
+        f"## trtdoctor: {verdict(result)}",
         "",
         f"{tally(result).capitalize()}; {reach(result)}.",
         "",
     ]
     lines += [f"**Incomplete:** {_escaped(reason)}\n" for reason in result.incomplete]
-    lines += [line for finding in result.findings for line in _finding(finding)]
+    lines += [f"**Gap:** {_escaped(gap)}\n" for gap in gap_lines(result)]
+    lines += [line for finding in findings for line in _finding(finding)]
+    lines += ["", rest] if rest else []
     skipped = [run for run in result.checks if run.outcome == "skipped"]
     if skipped:
         lines += [

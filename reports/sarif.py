@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 from trtdoctor import Finding, Location, Result
 
-from ._common import details_text, place, visible
+from ._common import details_text, place, verdict_line, visible
 
+_MOST_PLACES = 100
 _LEVELS = {"error": "error", "warning": "warning", "info": "note"}
 
 
@@ -26,27 +27,31 @@ def _uri(file: str) -> str:
     return f"file:///{quote(absolute.as_posix().lstrip('/'), ':/')}" if absolute else quote(file)
 
 
-def _location(location: Location) -> dict[str, Any]:
-    entry: dict[str, Any] = {"message": _message(visible(place(location)))}
-    if location.file:
-        entry["physicalLocation"] = {
-            "artifactLocation": {"uri": _uri(visible(location.file))},
+def _location(location: Location, fallback: str) -> dict[str, Any]:
+    entry: dict[str, Any] = {
+        "message": _message(visible(place(location) or fallback)),
+        # GitHub rejects a whole upload for one result with no file, such as one about the machine.
+        "physicalLocation": {
+            "artifactLocation": {"uri": _uri(visible(location.file or fallback))},
             "region": {"startLine": location.line or 1},
-        }
+        },
+    }
     if name := location.node or location.tensor:
         entry["logicalLocations"] = [{"name": name, "kind": "node" if location.node else "tensor"}]
     return entry
 
 
 def _result(finding: Finding) -> dict[str, Any]:
+    first, *related = (
+        _location(each, finding.subject or "trtdoctor")
+        for each in finding.locations[:_MOST_PLACES] or [Location("cause")]
+    )
     return {
         "ruleId": finding.check,
         "level": _LEVELS[finding.severity],
         "message": _message(f"{visible(finding.message)}\n{details_text(finding)}"),
-        "locations": list(map(_location, finding.locations[:1])),
-        "relatedLocations": [
-            {"id": index, **_location(each)} for index, each in enumerate(finding.locations[1:])
-        ],
+        "locations": [first],
+        "relatedLocations": [{"id": index, **each} for index, each in enumerate(related)],
         "partialFingerprints": {"trtdoctor/v1": finding.fingerprint},
         **({"baselineState": "unchanged"} if finding.in_baseline else {}),
     }
@@ -61,6 +66,7 @@ def _rule(check: str, explanation: str) -> dict[str, Any]:
 
 
 def render(result: Result) -> str:
+    result = result.redacted()
     rules = [
         _rule(check, result.explanations.get(check, check))
         for check in dict.fromkeys(each.check for each in result.findings)
@@ -68,6 +74,7 @@ def render(result: Result) -> str:
     notes = [
         {"level": "error", "message": _message(visible(reason))} for reason in result.incomplete
     ]
+    notes += [{"level": "warning", "message": _message(visible(gap))} for gap in result.gaps]
     notes += [
         {"level": "note", "message": _message(visible(f"{run.check} was skipped: {run.reason}"))}
         for run in result.checks
@@ -79,6 +86,7 @@ def render(result: Result) -> str:
             {
                 "executionSuccessful": not result.incomplete,
                 "exitCode": result.exit_code,
+                "exitCodeDescription": verdict_line(result),
                 "toolExecutionNotifications": notes,
             }
         ],

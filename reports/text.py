@@ -13,7 +13,19 @@ import click
 
 from trtdoctor import Finding, Result
 
-from ._common import bug_template, details, plural, reach, tally, visible
+from ._common import (
+    bug_template,
+    details,
+    gap_lines,
+    plural,
+    reach,
+    shortened,
+    some,
+    standing,
+    tally,
+    verdict,
+    visible,
+)
 
 if TYPE_CHECKING:
     from trtdoctor.evidence import Environment, Subject
@@ -25,12 +37,13 @@ _COLOURS = {
     "fail": "red",
     "incomplete": "yellow",
     "pass": "green",
+    "gaps": "yellow",
+    "pass with gaps": "yellow",
 }
 _PIPED_WIDTH, _NARROWEST = 100, 40
 _INDENT = " " * 10
 _GLUE = "\0"
-_MOST_PLACES = 14
-_MOST_SUBJECTS_IN_FULL = 3
+_MOST_SUBJECTS_IN_FULL, _MOST_NOTES = 3, 20
 
 
 def _on_terminal() -> bool:
@@ -80,60 +93,68 @@ def _finding(finding: Finding, brief: bool) -> Iterator[str]:
     title = click.style(
         f"{finding.severity}[{finding.check}]", fg=_COLOURS[finding.severity], bold=True
     )
-    message = visible(finding.message) + " (in the baseline)" * finding.in_baseline
+    known = finding.in_baseline and finding.severity != "info"
+    message = visible(finding.message) + (" (in the baseline)" if known else "")
     if brief:
         yield _wrapped(f"{title}: ", message)
         return
     yield _wrapped(f"{title}: ", message, bold=True)
-    lines = details(finding)
-    places = next(index for index, (label, _) in enumerate(lines) if label in ("proof", "fix"))
-    if places > _MOST_PLACES:
-        cut = next(index for index in range(_MOST_PLACES, 0, -1) if lines[index][0])
-        lines[cut:places] = [
-            ("", f"and {sum(bool(label) for label, _ in lines[cut:places])} more, in the report")
-        ]
-    yield from (_labelled(label, text) for label, text in lines)
+    yield from (_labelled(label, text) for label, text in details(finding))
     yield ""
 
 
 def _subject(subject: Subject) -> Iterator[str]:
     yield click.style(visible(subject.file), bold=True)
     for stage in subject.stages:
-        yield _labelled(
-            "ran" if stage.ran else "skipped", visible(f"{stage.stage}: {stage.detail}")
-        )
+        label = "ran" if stage.ran else "refused" if stage.refused else "skipped"
+        yield _labelled(label, visible(f"{stage.stage}: {stage.detail}"))
     for index, note in enumerate(subject.assumptions):
         yield _labelled("" if index else "assumed" if subject.stages else "note", visible(note))
+    told = {stage.stage for stage in subject.stages if not stage.ran}
+    gaps = [gap.reason for gap in subject.gaps if gap.effect == "shown" and gap.stage not in told]
+    yield from (_labelled("gap", visible(reason)) for reason in gaps)
     if subject.stages and subject.stages[0].ran:
-        # What the stages above do not already account for.
+        # What the lines above do not already account for.
         for run in subject.checks:
-            if run.outcome == "skipped" and run.check in ("static-output-batch", "batch-mixing"):
+            core = run.check in ("static-output-batch", "batch-mixing")
+            if core and run.outcome == "skipped" and not any(run.reason in gap for gap in gaps):
                 yield _labelled("skipped", visible(f"{run.check}: {run.reason}"))
 
 
+def _in_brief(result: Result, subjects: list[Subject]) -> Iterator[str]:
+    skipped: dict[str, list[str]] = {}
+    for subject in subjects:
+        if subject.stages:
+            word = standing(result, subject)
+            yield f"{click.style(word, fg=_COLOURS[word])}  {visible(subject.file)}"
+        for stage in subject.stages:
+            if stage.needed and not stage.ran and all(g.stage != stage.stage for g in subject.gaps):
+                skipped.setdefault(f"{stage.stage}: {stage.detail}", []).append(subject.file)
+    for reason, files in skipped.items():
+        few = len(files) <= _MOST_SUBJECTS_IN_FULL
+        yield _labelled(
+            "skipped", visible(f"{reason} ({some(files) if few else plural(len(files), 'file')})")
+        )
+    yield from (_labelled("gap", visible(line)) for line in gap_lines(result))
+
+
 def _subjects(result: Result) -> Iterator[str]:
-    given = [subject for subject in result.subjects if subject.kind != "machine"]
+    unrelated = [each.file for each in result.subjects if each.kind == "other source"]
+    given = [
+        each
+        for each in result.subjects
+        if each.kind not in ("machine", "other source")
+        and (each.coverage != "left-out" or any(gap.effect == "shown" for gap in each.gaps))
+    ]
     if len(given) <= _MOST_SUBJECTS_IN_FULL:
         yield from (line for subject in given for line in _subject(subject))
-        return
-    failing = {finding.subject for finding in result.findings if result.gates(finding)}
-    reasons: dict[str, list[str]] = {}
-    for subject in given:
-        if subject.stages:
-            word = "fail" if subject.file in failing else "pass"
-            yield f"{click.style(word, fg=_COLOURS[word])}  {visible(subject.file)}"
-        elif subject.kind == "source" and not subject.hashes:
-            reasons.setdefault(subject.assumptions[0].removeprefix("skipped: "), []).append(
-                subject.file
-            )
-        for stage in subject.stages:
-            if stage.needed and not stage.ran:
-                reasons.setdefault(f"{stage.stage}: {stage.detail}", []).append(subject.file)
-    for reason, files in reasons.items():
-        named = (
-            ", ".join(files) if len(files) <= _MOST_SUBJECTS_IN_FULL else plural(len(files), "file")
-        )
-        yield _labelled("skipped", visible(f"{reason} ({named})"))
+    else:
+        yield from _in_brief(result, given)
+    if unrelated:
+        names = unrelated[0] if len(unrelated) == 1 else plural(len(unrelated), "source file")
+        yield _wrapped(click.style("no TensorRT calls: ", dim=True), visible(names))
+    for line in gap_lines(result, "none"):
+        yield _wrapped(click.style("left out: ", dim=True), visible(line))
 
 
 def _environment(environment: Environment) -> Iterator[str]:
@@ -157,6 +178,7 @@ def _environment(environment: Environment) -> Iterator[str]:
 
 
 def render(result: Result) -> str:
+    result = result.redacted(keep_paths=True)
     lines: list[str] = []
     if all(subject.kind == "machine" for subject in result.subjects):
         lines += [line for environment in result.environments for line in _environment(environment)]
@@ -166,13 +188,11 @@ def render(result: Result) -> str:
         for f in result.findings
         if f.in_baseline or (f.severity == "info" and f.subject in models and not result.gates(f))
     ]
-    lines += [
-        line
-        for finding in result.findings
-        if finding not in notes
-        for line in _finding(finding, brief=False)
-    ]
-    if len(models) > _MOST_SUBJECTS_IN_FULL and notes:
+    brief = set(map(id, notes))
+    in_full, rest = shortened([each for each in result.findings if id(each) not in brief])
+    lines += [line for finding in in_full for line in _finding(finding, brief=False)]
+    lines += [rest, ""] if rest else []
+    if notes and (len(models) > _MOST_SUBJECTS_IN_FULL or len(notes) > _MOST_NOTES):
         lines += [
             f"{plural(len(notes), 'note')} for callers and known findings are in the report.",
             "",
@@ -184,12 +204,12 @@ def render(result: Result) -> str:
         _wrapped(f"{click.style('incomplete', fg='yellow', bold=True)}: ", visible(reason))
         for reason in result.incomplete
     ]
-    verdict = click.style(result.verdict.upper(), fg=_COLOURS[result.verdict], bold=True)
+    banner = click.style(verdict(result).upper(), fg=_COLOURS[verdict(result)], bold=True)
     return "\n".join(
         [
             *lines,
             *([""] if lines and lines[-1] else []),
-            _wrapped(f"{verdict}: ", f"{tally(result)}; {reach(result)}"),
+            _wrapped(f"{banner}: ", f"{tally(result)}; {reach(result)}"),
             "",
         ]
     )

@@ -1,4 +1,8 @@
+import functools
+import os
+import pickle
 import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -22,3 +26,27 @@ def pytest_runtest_setup(item):
 
     if item.get_closest_marker("gpu") and why_no_gpu():
         pytest.skip(why_no_gpu())
+
+
+@pytest.fixture(scope="session")
+def idle_children():
+    from trtdoctor._process.worker import IdleChildren
+
+    idle = IdleChildren()
+    yield idle
+    idle.close()
+
+
+@pytest.fixture(autouse=True)
+def children_that_stay(idle_children, monkeypatch):
+    """Calls of the API share one onnxruntime process, as the models of one run do.
+
+    Its imports would otherwise be most of the suite's time. Commands still start their own.
+    """
+
+    def lend():
+        for child in idle_children.by_title.values():
+            child.requests.put(pickle.dumps(functools.partial(os.chdir, os.getcwd())))
+        return types.SimpleNamespace(by_title=idle_children.by_title, close=lambda: None)
+
+    monkeypatch.setattr("trtdoctor._run.runner.IdleChildren", lend)

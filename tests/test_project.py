@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from commands import EXAMPLES, ROOT, linux_only
+from commands import EXAMPLES, ROOT, git, linux_only
 
 FOLDERS = ("trtdoctor", "checks", "reports")
 
@@ -29,11 +29,6 @@ def test_native_libraries_stay_out_of_the_parent(name):
     assert {"numpy", "onnx", "onnxruntime", "tensorrt", "tensorrt_rtx", "tree_sitter"}.isdisjoint(
         loaded
     )
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    subprocess.run(["git", "-C", folder, *identity, *arguments], check=True, capture_output=True)
 
 
 def test_the_hook_stops_a_faulty_model_under_pre_commit(tmp_path):

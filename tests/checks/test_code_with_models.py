@@ -94,8 +94,9 @@ def test_a_folder_is_walked_past_ignored_and_broken_files():
     done = run("check", "src", "--fail-on", "warning")
     assert done.returncode == 1
     assert "src/app/buffers.py" in done.stdout
-    assert "vendor" not in done.stdout
-    assert "1 source file skipped" in done.stdout
+    assert "vendor/buffers.py" not in done.stdout
+    assert "left out: src/vendor: git ignores it" in done.stdout
+    assert "1 input left out" in done.stdout
 
 
 def test_source_is_never_executed():

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -51,7 +52,10 @@ def test_an_older_cublas_that_wins_is_fatal_under_myelin_only(tmp_path):
     )
     (finding,) = findings("8.2", old, new)
     assert (finding["check"], finding["severity"]) == ("cudnn-version-mismatch", "error")
-    assert [place["file"] for place in finding["locations"]] == [str(old), str(new)]
+    assert [Path(place["file"]).parent.name for place in finding["locations"]] == [
+        old.parent.name,
+        new.parent.name,
+    ]
     assert not findings("8.2", new, old)
     assert [each["severity"] for each in findings("8.5", old, new)] == ["warning"]
     assert not findings("11", old, new)

@@ -76,3 +76,8 @@ def why_no_gpu():
         return "" if Driver().gpus() else "needs a GPU"
     except CudaError as error:
         return f"needs a GPU: {error}"
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    subprocess.run(["git", "-C", folder, *identity, *arguments], check=True, capture_output=True)

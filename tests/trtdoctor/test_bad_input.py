@@ -40,8 +40,12 @@ class Trap:
         (b"\n<!DOCTYPE html><html></html>", "an HTML page"),
         (pickle.dumps(Trap()), "pickle"),
         (b"just some words", "does not decode"),
+        (
+            build(PLAIN, "y = Relu(x)").SerializeToString().replace(b"Relu", b"Re\xffu"),
+            "is not text",
+        ),
     ],
-    ids=["empty", "truncated", "lfs", "html", "pickle", "text"],
+    ids=["empty", "truncated", "lfs", "html", "pickle", "text", "name"],
 )
 def test_a_file_that_is_no_model(data, words):
     Path("model.onnx").write_bytes(data)
@@ -210,3 +214,35 @@ def test_spaces_accents_capitals_and_an_ascii_locale():
     assert (done.returncode, "static-output-batch" in done.stdout) == (1, True)
     assert "\x1b" not in done.stdout
     assert "D\u00c9TECTEUR 1.ONNX" in Path("r\u00e9sultat/a b.html").read_text("utf-8")
+
+
+HEAD = "import tensorrt as trt\n"
+COSTLY = {
+    "ranges.log": "---- 1 Engine Input(s) ----\n- Profile: 0\n"
+    + "Tensor: a (Input)| Shapes: min=(), opt=(" * 95,
+    "fences.log": "```\nx = trt.Logger()\n```\n" * 20000,
+    "word.log": ("a" * 3900 + " reshaping failed for tensor\n") * 200,
+    "calls.py": HEAD
+    + "def g0(c): pass\n"
+    + "".join(
+        f"def g{k}(c):\n    c.set_input_shape('x', (1, 2))\n    g{k - 1}(c)\n    g{k // 2}(c)\n"
+        for k in range(1, 200)
+    ),
+    "doubling.py": HEAD + "a = [trt.Runtime(x)]\n" + "a = a + a\na = [*a, *a]\n" * 40,
+}
+
+
+def cap_work():
+    import resource
+
+    # Far above what these take, so that only work without a bound is caught.
+    resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
+    resource.setrlimit(resource.RLIMIT_DATA, (500 << 20, 500 << 20))
+
+
+@linux_only
+@pytest.mark.parametrize("name", COSTLY)
+def test_work_is_bounded(name):
+    Path(name).write_text(COSTLY[name])
+    done = run("check", name, "--no-html", preexec_fn=cap_work)
+    assert (done.returncode in (0, 3), "nested too deeply" in done.stdout) == (True, False)

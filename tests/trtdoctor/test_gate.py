@@ -1,4 +1,4 @@
-"""Configuration, baselines, merging and the API."""
+"""Configuration, merging and the API."""
 
 import json
 from pathlib import Path
@@ -61,20 +61,6 @@ def test_select_ignore_and_fail_on():
     assert [check(source, fail_on=level).exit_code for level in ("error", "warning")] == [0, 1]
 
 
-def test_a_baseline_lets_only_old_findings_through():
-    assert run("check", tiny_models.frozen(), *CPU, "--json", "old.json").returncode == 1
-    assert check("frozen.onnx", baseline="old.json", seed=5, batch_sizes=[1, 7]).verdict == "pass"
-    assert check("frozen.onnx", tiny_models.merged(), baseline="old.json").verdict == "fail"
-
-
-def test_a_baseline_survives_moved_lines():
-    text = (EXAMPLES / "buffers.py").read_text()
-    Path("a.py").write_text(text)
-    run("check", "a.py", "--json", "old.json")
-    Path("a.py").write_text("\n\n" + text)
-    assert check("a.py", baseline="old.json", fail_on="warning").verdict == "pass"
-
-
 def test_shards_merge_into_one_verdict():
     run("check", tiny_models.sound(), *CPU, "--json", "a.json")
     run("check", EXAMPLES / "service.log", "--json", "b.json")
@@ -88,7 +74,7 @@ def test_shards_merge_into_one_verdict():
 def test_a_gpu_job_supplies_the_stage_that_a_cpu_job_lacks():
     recorded = Path(__file__).parents[1] / "reports" / "recorded_on_h200.json"
     gpu = json.loads(recorded.read_text())
-    cpu = json.loads(json.dumps(gpu)) | {"findings": []}
+    cpu = json.loads(json.dumps(gpu)) | {"findings": [], "verdict": "pass"}
     cpu["subjects"][0]["stages"][2]["ran"] = False
     Path("cpu.json").write_text(json.dumps(cpu))
     gate = ("--require", "engine-run", "--fail-on", "never")

@@ -157,7 +157,7 @@ def test_an_error_is_not_unexplained_because_its_check_was_not_selected():
     known = f"{LOG}&&&& FAILED TensorRT.trtexec\n"
     assert diagnose(known, select=["unexplained-error"]).findings == ()
     unknown = diagnose(f"{known}[TRT] [E] 9: Something new.\n", select=["unexplained-error"])
-    assert [each.line for each in only_fault(unknown).locations] == [5]
+    assert [each.line for each in only_fault(unknown).locations] == [5, 4]
 
 
 def test_a_selected_symptom_is_reported_without_its_cause():

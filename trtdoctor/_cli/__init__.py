@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import signal
 import sys
 from typing import Any
 
@@ -28,8 +29,6 @@ class _Group(click.Group):
         except KeyboardInterrupt:
             say("interrupted")
             ctx.exit(_INTERRUPTED)
-        except BrokenPipeError:
-            raise
         except (UsageError, OSError) as error:
             say(f"error: {error}")
             ctx.exit(2)
@@ -62,9 +61,23 @@ for _command in (check, explain, env, report, fix, scaffold):
     cli.add_command(_command)
 
 
+class _Terminated(BaseException):
+    """Unwinds the stack, so that no child and no half-written file is left."""
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise _Terminated
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             with contextlib.suppress(OSError):
                 stream.reconfigure(errors="backslashreplace")
-    cli(prog_name="trtdoctor")
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        cli(prog_name="trtdoctor")
+    except _Terminated:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)

@@ -67,7 +67,7 @@ _gate_options = with_options(
         "--require",
         multiple=True,
         metavar="STAGE",
-        help="Exit 3 unless this ran: reference, build, engine-run.",
+        help="Exit 3 unless this ran: reference, build, engine-run, source.",
     ),
 )
 
@@ -114,22 +114,13 @@ def check(
     names them.
     """
     from trtdoctor._options.config import load_config
-    from trtdoctor._run.api import make_job
+    from trtdoctor._run.job import make_job
     from trtdoctor._run.runner import Runner
 
     outputs = Outputs(options)
     command = shlex.join(["trtdoctor", "check", *ctx.meta["arguments"]])
     job = make_job(paths, given(options), load_config(config), command, say)
-    deployed = (path for pair in job.inputs.deployments for path in pair)
-    outputs.protect(
-        [
-            *deployed,
-            *(file.path for file in job.inputs.others),
-            job.settings.inputs,
-            config,
-            *job.settings.check_files,
-        ]
-    )
+    outputs.protect(job.files)
     runner = Runner(job)
     if job.inputs.deployments:
         outputs.warm_up()
@@ -143,12 +134,12 @@ def check(
 def env(**options: Any) -> None:
     """Shows the driver, the GPUs, each copy of the NVIDIA libraries, and which one loads."""
     from trtdoctor._inputs.gathering import Gathered
-    from trtdoctor._options.settings import Settings, read_options
-    from trtdoctor._run.runner import Job, Runner
+    from trtdoctor._options.settings import read_options
+    from trtdoctor._run.job import Job
+    from trtdoctor._run.runner import Runner
 
     outputs = Outputs(options, default_html=False)
-    settings = Settings(**read_options(given(options)))
-    job = Job(Gathered(), settings, lambda _: settings, "trtdoctor env")
+    job = Job(Gathered(), read_options(given(options)), "trtdoctor env")
     outputs.deliver(Runner(job, machine_only=True).run())
 
 
@@ -162,12 +153,16 @@ def report(results: tuple[Path, ...], **options: Any) -> None:
 
     from trtdoctor._options.settings import read_options
     from trtdoctor._run.merge import merge
-    from trtdoctor._run.stored import load_result
+    from trtdoctor._run.registry import load_checks
+    from trtdoctor._run.revisions import compared
+    from trtdoctor._run.stored import load_result, load_whole_result
     from trtdoctor._run.verdict import conclude
 
     outputs = Outputs(options)
     outputs.protect(results)
     gate = read_options(given(options))
     baseline = load_result(gate.pop("baseline")) if "baseline" in gate else None
-    merged = merge([load_result(path) for path in results])
-    outputs.deliver(conclude(replace(merged, **gate), baseline))
+    merged = replace(merge([load_whole_result(path) for path in results]), **gate)
+    if baseline:
+        merged = compared(merged, baseline, list(load_checks().checks.values()))
+    outputs.deliver(conclude(merged))

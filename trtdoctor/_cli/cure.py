@@ -13,9 +13,12 @@ from .check import backend_options, data_options, host_code_option, target_optio
 from .command import TENSORRT, option
 from .output import FILE
 from .shape_flags import ShapeCommand, given, shape_options
-from .terminal import printable, say
+from .terminal import printable, say, show
 
 _EXISTING_FILE = click.Path(path_type=Path, dir_okay=False, exists=True)
+_force_option = click.option(
+    "--force", is_flag=True, help="Replace a file that trtdoctor did not write, or that was edited."
+)
 
 
 @click.command(cls=ShapeCommand, short_help="Make a baked batch dynamic, and prove the result.")
@@ -25,7 +28,8 @@ _EXISTING_FILE = click.Path(path_type=Path, dir_okay=False, exists=True)
 @shape_options
 @data_options
 @backend_options
-def fix(model: Path, output: Path, dynamic_batch: bool, **options: Any) -> None:
+@_force_option
+def fix(model: Path, output: Path, dynamic_batch: bool, force: bool, **options: Any) -> None:
     """Rewrites the constants that tie MODEL to its traced batch size.
 
     The result is written only if each row, at several batch sizes, equals the original's answer.
@@ -35,26 +39,32 @@ def fix(model: Path, output: Path, dynamic_batch: bool, **options: Any) -> None:
     from trtdoctor._repair.fix import fix as repair_model
 
     repair = repair_model(
-        model, output, Settings(**read_options(given(options))), dynamic_batch, say
+        model,
+        output,
+        Settings(**read_options(given(options))),
+        say,
+        dynamic_batch=dynamic_batch,
+        force=force,
     )
     if repair.refusal:
         culprit = f"{repair.node.name} " if repair.node else ""
-        click.echo(printable(f"Cannot repair {model}: {culprit}{repair.refusal}."))
-        click.echo(
+        show(printable(f"Cannot repair {model}: {culprit}{repair.refusal}."))
+        show(
             "Nothing was written." + " That node needs a change at the source." * bool(repair.node)
         )
         raise click.exceptions.Exit(1)
     if not repair.edits:
-        click.echo(printable(f"{model} already follows the batch. Nothing was written."))
+        show(printable(f"{model} already follows the batch. Nothing was written."))
         return
     for edit in repair.edits:
-        click.echo(f"edit    {printable(edit)}")
-    click.echo(f"proof   equal to the original at batch {repair.traced}")
-    click.echo(
+        show(f"edit    {printable(edit)}")
+    show(f"proof   equal to the original at batch {repair.traced}")
+    show(
         f"        each row is the original's answer at batch {', '.join(map(str, repair.batches))}"
     )
-    click.echo(f"        {printable(repair.parser)}")
-    click.echo(printable(f"wrote   {output}"))
+    show(f"        {printable(repair.parser)}")
+    for path in repair.written:
+        show(printable(f"wrote   {path}"))
 
 
 @click.command(cls=ShapeCommand, short_help="Write a correct Python runner for a model or engine.")
@@ -65,21 +75,25 @@ def fix(model: Path, output: Path, dynamic_batch: bool, **options: Any) -> None:
 @option(TENSORRT, "--fp16", is_flag=True, default=None, help="Put --fp16 into the build command.")
 @backend_options
 @host_code_option
-def scaffold(model: Path, output: Path, **options: Any) -> None:
+@_force_option
+def scaffold(model: Path, output: Path, force: bool, **options: Any) -> None:
     """Writes a runner that chooses a profile by shape and sizes its buffers from the context.
 
     Reading an engine's tensors needs a GPU. Reading a model's does not.
     """
-    from trtdoctor._files.writing import output_file, refuse_overwrite
+    from trtdoctor._files.writing import deliver, refuse_inputs, staging
     from trtdoctor._options.settings import Settings, read_options
     from trtdoctor._scaffold.scaffold import scaffold as write_runner
 
-    refuse_overwrite(output, model)
+    settings = Settings(**read_options(given(options)))
+    refuse_inputs(output, [model, *settings.plugins])
     try:
-        runner = write_runner(model, Settings(**read_options(given(options))), say)
+        runner, read = write_runner(model, settings, say)
     except Skip as reason:
         say(f"cannot write a runner for {model}: {reason}")
         raise click.exceptions.Exit(1) from None
-    with output_file(output) as file:
-        file.write(runner.encode())
-    click.echo(printable(f"wrote {output}"))
+    refuse_inputs(output, read)
+    with staging(output) as staged:
+        staged.write_bytes(runner.encode())
+        deliver([(staged, output)], force)
+    show(printable(f"wrote {output}"))

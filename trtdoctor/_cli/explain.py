@@ -10,7 +10,7 @@ from trtdoctor._records.errors import UsageError
 
 from .check import check_file_option
 from .command import Command
-from .terminal import printable, say
+from .terminal import printable, say, show
 
 
 @click.command(cls=Command, short_help="Explain a check, or list them all.")
@@ -29,9 +29,9 @@ def explain(check: str | None, check_files: tuple[str, ...]) -> None:
     if check is None:
         width = max(map(len, registry.checks), default=0)
         for name, each in sorted(registry.checks.items()):
-            click.echo(f"{click.style(name.ljust(width), bold=True)}  {printable(each.summary)}")
+            show(f"{click.style(name.ljust(width), bold=True)}  {printable(each.summary)}")
     else:
         found = registry.get(check)
-        click.echo(f"{click.style(found.id, bold=True)} (default severity: {found.severity})\n")
-        click.echo(printable(found.explanation))
+        show(f"{click.style(found.id, bold=True)} (default severity: {found.severity})\n")
+        show("\n".join(map(printable, found.explanation.split("\n"))))
     raise click.exceptions.Exit(3 if registry.failures else 0)

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import functools
+import os
+import re
+import stat
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -11,7 +15,7 @@ import click
 from trtdoctor._records.errors import UsageError
 
 from .command import REPORTS, option, with_options
-from .terminal import say
+from .terminal import say, show
 
 if TYPE_CHECKING:
     from trtdoctor._records.result import Result
@@ -19,13 +23,21 @@ if TYPE_CHECKING:
 
 DEFAULT_HTML = Path("trtdoctor-report.html")
 FILE = click.Path(path_type=Path, dir_okay=False)
+# What each is called, and what the start of one that trtdoctor wrote holds.
 _FILE_FORMATS = {
-    "html": "the HTML report",
-    "json": "the JSON result",
-    "junit": "JUnit XML",
-    "sarif": "SARIF 2.1.0",
-    "markdown": "Markdown",
+    "html": ("the HTML report", rb"<title>trtdoctor: "),
+    "json": ("the JSON result", rb'(?s)^(?=.*"schema_version": ?\d)(?=.*"verdict": ?")'),
+    "junit": ("JUnit XML", rb'<testsuites name="trtdoctor"'),
+    "sarif": ("SARIF 2.1.0", rb'"driver": \{\s*"name": "trtdoctor"'),
+    "markdown": ("Markdown", rb"^## trtdoctor: "),
 }
+_ADVICE = "Name another file, or delete that one first."
+
+
+def _is_report(name: str, path: Path) -> bool:
+    with path.open("rb") as file:
+        # PowerShell's `>` saves standard output as UTF-16.
+        return bool(re.search(_FILE_FORMATS[name][1], file.read(2048).replace(b"\0", b"")))
 
 
 output_options = with_options(
@@ -39,7 +51,7 @@ output_options = with_options(
     ),
     *(
         option(REPORTS, f"--{name}", type=FILE, metavar="PATH", help=f"Write {what}.")
-        for name, what in _FILE_FORMATS.items()
+        for name, (what, _) in _FILE_FORMATS.items()
     ),
     option(REPORTS, "--no-html", is_flag=True, help=f"Do not write {DEFAULT_HTML}."),
 )
@@ -55,19 +67,28 @@ class Outputs:
         self._render = renderer(self._format)
         files: Mapping[str, Path | None] = {name: options.pop(name) for name in _FILE_FORMATS}
         self._files = {name: path for name, path in files.items() if path}
-        if options.pop("no_html"):
+        no_html = options.pop("no_html")
+        self._has_default = default_html and not no_html and "html" not in self._files
+        if no_html:
             self._files.pop("html", None)
-        elif default_html:
-            self._files.setdefault("html", DEFAULT_HTML)
-        if len({path.resolve() for path in self._files.values()}) < len(self._files):
+        elif self._has_default:
+            self._files["html"] = DEFAULT_HTML
+        if len(set(map(os.path.realpath, self._files.values()))) < len(self._files):
             raise UsageError("two reports would be written to the same file")
 
-    def protect(self, inputs: Iterable[Path | None]) -> None:
-        from trtdoctor._files.writing import refuse_overwrite
+    def _is_default(self, name: str) -> bool:
+        return name == "html" and self._has_default
 
-        existing = list(filter(None, inputs))
-        for path in self._files.values():
-            refuse_overwrite(path, *existing)
+    def protect(self, inputs: Sequence[Path]) -> None:
+        """Refuses at once where a flag took the first of several inputs for its value."""
+        from trtdoctor._files.writing import refuse_foreign, refuse_inputs
+        from trtdoctor._inputs.readers import by_suffix
+
+        for name, path in self._files.items():
+            if not self._is_default(name):
+                refuse_inputs(path, inputs)
+                if by_suffix(path.name):
+                    refuse_foreign(path, functools.partial(_is_report, name), _ADVICE)
 
     def warm_up(self) -> None:
         """Compiles the HTML template while this process has nothing to do but wait for others."""
@@ -79,21 +100,35 @@ class Outputs:
         if "html" in self._files:
             threading.Thread(target=lambda: renderer("html")(Result("pass")), daemon=True).start()
 
-    def deliver(self, result: Result) -> NoReturn:
-        """Prints and writes the result. A file that cannot be written does not stop the others."""
-        from trtdoctor._files.writing import output_file
+    def _write(self, name: str, path: Path, result: Result) -> None:
+        from trtdoctor._files.writing import write_file
         from trtdoctor._run.registry import renderer
 
-        failures = []
+        # A repository that is being checked could hold a link of that name, to anywhere.
+        if (
+            self._is_default(name)
+            and os.path.lexists(path)
+            and not stat.S_ISREG(path.lstat().st_mode)
+        ):
+            raise UsageError(f"cannot write {path}: it is a link, or no regular file")
+        data = renderer(name)(result).encode("utf-8", "backslashreplace")
+        write_file(path, data, functools.partial(_is_report, name), _ADVICE)
+
+    def deliver(self, result: Result) -> NoReturn:
+        """Prints and writes the result. A file that cannot be written does not stop the others."""
+        notes, failures = list[str](), list[str]()
         for name, path in self._files.items():
             try:
-                with output_file(path) as file:
-                    file.write(renderer(name)(result).encode("utf-8", "backslashreplace"))
+                self._write(name, path, result)
+                notes.append(
+                    f"{'report' if name == 'html' else _FILE_FORMATS[name][0]} written to {path}"
+                )
             except UsageError as error:
-                failures.append((name, str(error)))
-        click.echo(self._render(result), nl=False)
-        if "html" in self._files and "html" not in dict(failures):
-            say(f"report written to {self._files['html']}")
+                # Nobody asked for the default report, so it has no say in the exit code.
+                (notes if self._is_default(name) else failures).append(str(error))
+        show(self._render(result), nl=False)
+        for note in notes:
+            say(note)
         if failures:
-            raise UsageError("; ".join(message for _, message in failures))
+            raise UsageError("; ".join(failures))
         raise click.exceptions.Exit(result.exit_code)

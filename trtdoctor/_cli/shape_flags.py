@@ -11,6 +11,7 @@ import click
 from trtdoctor._records.errors import UsageError
 
 from .command import SHAPES, Command, option, with_options
+from .terminal import say
 
 _SHAPE_FLAG = re.compile(r"--(?:trt-)?(min|opt|max)(?:-s|S)hapes|--(shapes|profile)")
 _POLYGRAPHY_SHAPE = re.compile(r"[^-].*:\[[-\d, ]*\]")
@@ -80,7 +81,10 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[dict[str,
         elif flag in _TRTEXEC_PLUGINS:
             rest.append(f"--plugins{equals}{value}")
         elif match is None:
-            rest += [] if flag in _TRTEXEC_NO_EFFECT else [argument]
+            if flag in _TRTEXEC_NO_EFFECT:
+                say(f"trtexec's {flag} has no effect here")
+            else:
+                rest.append(argument)
         elif not (equals or pending):
             raise UsageError(f"{flag} needs a value")
         elif match[2] == "profile":

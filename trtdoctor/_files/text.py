@@ -1,6 +1,7 @@
 """Text files as people really save them."""
 
 import io
+import re
 from pathlib import Path
 
 import charset_normalizer
@@ -20,3 +21,8 @@ def read_text(path: Path) -> str:
     data = path.read_bytes()
     text = data.decode(encoding_of(data)).replace("\0", "").strip("\ufeff\x1a")
     return io.StringIO(text, newline=None).read()
+
+
+def is_binary(text: str) -> bool:
+    start = text[:4096]
+    return len(re.findall(r"[\x01-\x08\x0e-\x19]", start)) > len(start) / 25

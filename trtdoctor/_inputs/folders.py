@@ -1,65 +1,122 @@
-"""Finds the files to check in a folder."""
+"""Finds the files to check in a folder, and accounts for those that it passes over."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from trtdoctor._records.errors import UsageError
+from trtdoctor._records.result import Gap
 
-from .readers import by_suffix
+from . import git
+from .readers import Kind, Reader, by_suffix
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-_NEVER_WALKED = frozenset({".git", ".hg", "node_modules", "__pycache__", "site-packages"})
-
-
-def _rules_of(folder: Path) -> list[tuple[Path, GitIgnoreSpec]]:
-    from pathspec import GitIgnoreSpec
-
-    try:
-        lines = (folder / ".gitignore").read_text("utf-8-sig", "replace").splitlines()
-        return [(folder, GitIgnoreSpec.from_lines(lines))]
-    except (OSError, ValueError):
-        return []
+_NOT_THE_USERS = frozenset({".git", ".hg", "__pycache__"})
+_INSTALLED = frozenset({"node_modules", "site-packages"})
+_IGNORED = "git ignores it; name it to have it checked"
 
 
-def _ignored(path: Path, rules: Sequence[tuple[Path, GitIgnoreSpec]], is_folder: bool) -> bool:
-    for folder, spec in reversed(rules):
-        verdict = spec.check_file(path.relative_to(folder).as_posix() + "/" * is_folder).include
-        if verdict is not None:
-            return verdict
-    return False
+class LeftOut(NamedTuple):
+    path: Path
+    kind: str
+    gap: Gap
 
 
-def walk(root: Path) -> Iterator[Path]:
-    """The models, plans and source files below `root` that git does not ignore."""
-    top = Path(os.path.abspath(root))
-    repository = next((folder for folder in (top, *top.parents) if (folder / ".git").exists()), top)
-    above = [
-        rule for f in reversed(top.parents) if f.is_relative_to(repository) for rule in _rules_of(f)
-    ]
-    # A folder that was named is walked even if it is ignored itself.
-    pending = [(top, [] if above and _ignored(top, above, True) else above)]
-    while pending:
-        folder, rules = pending.pop()
-        rules = rules + _rules_of(folder)
+class _Folder(NamedTuple):
+    """`ignored` is set at and below a folder that git ignores."""
+
+    path: Path
+    rules: git.Rules
+    ignored: bool = False
+
+
+class FolderWalk:
+    """Yields each file to check, as an absolute path, and each thing that is left out."""
+
+    def __init__(self, root: Path) -> None:
+        self._top = top = Path(os.path.abspath(root))
+        repository = next((each for each in (top, *top.parents) if (each / ".git").exists()), None)
+        above = [
+            each for each in reversed(top.parents) if repository and each.is_relative_to(repository)
+        ]
+        rules = [rule for folder in above for rule in git.rules_of(folder)]
+        # A folder that was named is walked even if it is ignored itself.
+        named_anyway = any(
+            git.is_ignored(each, [r for r in rules if r[0] in each.parents], True)
+            for each in (*above[1:], top)
+        )
+        self._pending = [_Folder(top, [] if named_anyway else rules)]
+        self._links: list[_Folder] = []
+        self._tracked = git.tracked_below(top) if above else set()
+        self._project = {each.resolve() for each in (top, repository or Path.cwd())}
+        self._walked: set[Path] = set()
+
+    def __iter__(self) -> Iterator[Path | LeftOut]:
+        # Links come last, so that a folder that can be reached both ways goes by its own name.
+        while queue := self._pending or self._links:
+            folder = queue.pop()
+            if (real := folder.path.resolve()) not in self._walked:
+                self._walked.add(real)
+                yield from self._listing(folder)
+
+    def _listing(self, folder: _Folder) -> Iterator[Path | LeftOut]:
         try:
-            entries = sorted(folder.iterdir())
+            with os.scandir(folder.path) as scan:
+                entries = {entry.name: entry for entry in scan}
         except OSError as error:
-            raise UsageError(f"cannot read {folder}: {error.strerror}") from None
-        folders = []
-        for entry in entries:
-            if entry.is_dir():
-                skipped = (
-                    entry.is_symlink()
-                    or entry.name in _NEVER_WALKED
-                    or (entry / "pyvenv.cfg").exists()
+            gap = Gap(
+                f"it cannot be read: {error.strerror}",
+                effect="none" if folder.ignored else "incomplete",
+            )
+            yield LeftOut(folder.path, "folder", gap)
+            return
+        if ".git" in entries and not folder.ignored:
+            self._tracked |= git.tracked_below(folder.path)
+        if ".gitignore" in entries:
+            folder = folder._replace(rules=[*folder.rules, *git.rules_of(folder.path)])
+        first = len(self._pending)
+        for name, entry in sorted(entries.items()):
+            if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
+                yield from self._subfolder(folder, entry) if name not in _NOT_THE_USERS else ()
+            elif reader := by_suffix(name):
+                yield from self._file(folder, folder.path / name, reader)
+        self._pending[first:] = reversed(self._pending[first:])
+
+    def _subfolder(self, parent: _Folder, entry: os.DirEntry[str]) -> Iterator[LeftOut]:
+        path = parent.path / entry.name
+        tracked = path in self._tracked
+        ignored = parent.ignored or git.is_ignored(path, parent.rules, True)
+        installed = entry.name in _INSTALLED or any(
+            os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta")
+        )
+        if installed and not tracked:
+            yield LeftOut(path, "folder", Gap("it holds installed packages", effect="none"))
+        elif not entry.is_symlink():
+            if ignored and not tracked and (not parent.ignored or parent.path in self._tracked):
+                yield LeftOut(path, "folder", Gap(_IGNORED, effect="none"))
+            self._pending.append(_Folder(path, parent.rules, ignored))
+        elif ignored and not tracked:
+            yield LeftOut(path, "folder", Gap(f"it is a link, and {_IGNORED}"))
+        elif self._top.resolve().is_relative_to(path.resolve()):
+            yield LeftOut(path, "folder", Gap("it links back to a folder above it", effect="none"))
+        elif any(map(path.resolve().is_relative_to, self._project)):
+            self._links.append(_Folder(path, parent.rules))
+        else:
+            reason = "it links to a folder outside the project; name it to have it checked"
+            yield LeftOut(path, "folder", Gap(reason))
+
+    def _file(self, folder: _Folder, path: Path, reader: Reader) -> Iterator[Path | LeftOut]:
+        is_source = reader.kind not in (Kind.MODEL, Kind.PLAN)
+        ignored = folder.ignored or git.is_ignored(path, folder.rules, False)
+        if ignored and path not in self._tracked:
+            # Generated code is no gap, and in an ignored folder, that folder accounts for it.
+            if not (is_source and folder.ignored and folder.path not in self._tracked):
+                yield LeftOut(
+                    path, reader.kind.value, Gap(_IGNORED, effect="none" if is_source else "shown")
                 )
-                folders += [] if skipped or _ignored(entry, rules, True) else [entry]
-            elif by_suffix(entry) and entry.is_file() and not _ignored(entry, rules, False):
-                yield root / entry.relative_to(top)
-        pending += [(each, rules) for each in reversed(folders)]
+        elif not os.path.isfile(path):
+            reason = "it is a broken link" if not os.path.exists(path) else "it is no regular file"
+            yield LeftOut(path, reader.kind.value, Gap(reason, effect="incomplete"))
+        else:
+            yield path

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from trtdoctor._records.errors import UsageError
+from trtdoctor._records.result import Gap
 
-from .folders import walk
-from .readers import STDIN, Kind, Reader, reader_of
+from .folders import FolderWalk, LeftOut
+from .readers import LOG, STDIN, Kind, Reader, by_suffix, reader_of
 
 
 class InputFile(NamedTuple):
     path: Path
     reader: Reader
+    named: bool = True
 
 
 class Gathered(NamedTuple):
@@ -23,6 +25,7 @@ class Gathered(NamedTuple):
 
     deployments: Sequence[tuple[Path | None, Path | None]] = ()
     others: Sequence[InputFile] = ()
+    left_out: Sequence[LeftOut] = ()
 
 
 def _pair(
@@ -39,19 +42,50 @@ def _pair(
     return [*((model, None) for model in models if model not in paired), *pairs]
 
 
+def _in_folder(folder: Path) -> Iterator[InputFile | LeftOut]:
+    top = os.path.abspath(folder)
+    for found in FolderWalk(folder):
+        if isinstance(found, LeftOut):
+            yield found._replace(path=folder / found.path.relative_to(top))
+            continue
+        path = folder / found.relative_to(top)
+        try:
+            yield InputFile(path, reader_of(path), named=False)
+        except UsageError as error:
+            kind = (by_suffix(path.name) or LOG).kind
+            yield LeftOut(path, kind.value, Gap(str(error), effect="incomplete"))
+
+
 def gather(paths: Sequence[Path]) -> Gathered:
     found: dict[str, InputFile] = {}
+    left_out: dict[str, LeftOut] = {}
     for path in paths:
-        if path != STDIN and not path.exists():
+        if path != STDIN and not os.path.exists(path):
             raise UsageError(f"no such file: {path}")
-        files = list(walk(path)) if path.is_dir() else [path]
-        if not files:
+        if not path.is_dir():
+            found[os.path.abspath(path)] = InputFile(path, reader_of(path))
+            continue
+        listed = list(_in_folder(path))
+        if not listed:
             raise UsageError(f"{path} holds no models, engines or source files")
-        for file in files:
-            found.setdefault(os.path.abspath(file), InputFile(file, reader_of(file)))
+        if all(isinstance(each, LeftOut) for each in listed):
+            listed.append(
+                LeftOut(path, "folder", Gap("everything in it was left out", effect="incomplete"))
+            )
+        for each in listed:
+            if isinstance(each, LeftOut):
+                left_out[os.path.abspath(each.path)] = each
+            else:
+                found.setdefault(os.path.abspath(each.path), each)
+    named_folders = {os.path.abspath(path) for path in paths}
+    passed_over = [
+        each
+        for name, each in left_out.items()
+        if name not in found and (name not in named_folders or each.gap.effect == "incomplete")
+    ]
     models, plans = (
         [file.path for file in found.values() if file.reader.kind is kind]
         for kind in (Kind.MODEL, Kind.PLAN)
     )
     others = [file for file in found.values() if file.reader.kind not in (Kind.MODEL, Kind.PLAN)]
-    return Gathered(_pair(models, plans, {*models, *plans} <= set(paths)), others)
+    return Gathered(_pair(models, plans, {*models, *plans} <= set(paths)), others, passed_over)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ class Kind(enum.Enum):
     MODEL = "model"
     PLAN = "engine"
     SOURCE = "source"
+    NOTEBOOK = "notebook"
     LOG = "log"
 
 
@@ -59,12 +61,13 @@ READERS = (
         (".cpp", ".cc", ".cxx", ".c++", ".cu", ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".c"),
         language="cpp",
     ),
+    Reader(Kind.NOTEBOOK, (".ipynb",)),
     LOG,
 )
 
 
-def by_suffix(path: Path) -> Reader | None:
-    suffix = path.suffix.lower()
+def by_suffix(name: str) -> Reader | None:
+    suffix = os.path.splitext(name)[1].lower()
     return next((reader for reader in READERS if suffix in reader.suffixes), None)
 
 
@@ -84,4 +87,4 @@ def reader_of(path: Path) -> Reader:
         if (reader.start and re.match(reader.start, head))
         or path.suffix.lower() in reader.lookalikes
     )
-    return next(by_magic, None) or by_suffix(path) or next(by_start, LOG)
+    return next(by_magic, None) or by_suffix(path.name) or next(by_start, LOG)

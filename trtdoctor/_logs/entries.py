@@ -19,6 +19,8 @@ _MOST_CHARACTERS = 4000
 _MOST_WRAPS = 24
 _NARROWEST_WRAP = 30
 _NARROWEST_TERMINAL = 60
+# Of the lines in a chunk that only might matter, this many are looked at closely.
+_MOST_CANDIDATES = 1000
 # Lines that differ only in their numbers are read this often in a chunk, and then just counted.
 _ALIKE = 20
 
@@ -35,6 +37,12 @@ ERROR = re.compile(r"\[[EF!]\]|\bERROR\b|Error Code \d|Error\[\d|Parameter check
 _OF_TENSORRT = re.compile(
     r"(?i)\bTRT\b|tensorrt|nv(ds)?infer|Error Code \d+: \w|Parameter check failed|^\[[EF!]\]"
 )
+_RAW_ERROR = re.compile(
+    rb"\[[EF!]\]|Error Code \d|Error\[\d|Parameter check failed"
+    rb"|^(?=.*(?:ERROR|E\d{4} ))(?=.*(?i:trt|tensorrt|infer))"
+)
+_LOWER_LEVEL = re.compile(r"\[[IV]\] |\[TensorRT\] (?:INFO|VERBOSE):")
+_LONG_WORD = re.compile(r"(?<!\S)(\S{200})\S+(\S{200})(?!\S)")
 _DECORATION = re.compile(
     r"(?:\s*>[ ]?|\[?\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)?\]?(?: "
     r"\d\d[OE]\+?)? |\[\d\d:\d\d:\d\d\] "
@@ -44,7 +52,8 @@ _START = re.compile(
     r"\s*(?:\[(?:\d+/\d+/\d+|\d{4}-\d\d|TRT\]|TensorRT|[EWIVF!]\]|\w+\.(?:cpp|h)::)|\d{4}-\d\d-\d\d|\d+:\d\d:\d\d"
     r"|(?:ERROR|WARNING|INFO|DEBUG)\b|[EWIF]\d{4} |\d: "
     r"|Error\[|&&&&|```|Traceback |File \"|I[A-Z]\w+::\w+: Error"
-    r"|[\w.]*(?:Error|Exception): |terminate called|(?:In|Out) ?\[)"
+    r"|[\w.]*(?:Error|Exception): |terminate called|(?:In|Out) ?\["
+    r"|.{0,120}?(?:\[[EF]\] \[TRT\]|\[TRT\] \[[EFWIV]\]|\[TensorRT\] [A-Z]+:))"
 )
 # All that fits on the line before a long word.
 _BARE_PREFIX = re.compile(r"(?:\[[^\]]*\] ?)*(?:ERROR: |Error)?\[?\d+\]?: ?")
@@ -61,7 +70,11 @@ _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u2013\u2014", "''\"\" 
 
 
 def is_error(text: str) -> bool:
-    return bool(ERROR.search(text) and _OF_TENSORRT.search(text))
+    error = ERROR.search(text)
+    # What follows a message of a lower level is that message's own text, or its neighbour's.
+    return bool(
+        error and _OF_TENSORRT.search(text) and not _LOWER_LEVEL.search(text, 0, error.start())
+    )
 
 
 def clean(raw: bytes) -> str:
@@ -73,6 +86,10 @@ def clean(raw: bytes) -> str:
         line = html.unescape(line)
     line = line[_DECORATION.match(line).end() :]  # type: ignore[union-attr]
     return re.sub(r"\\([\[\]\"*]|(?<=\w\\)_)", r"\1", line) if "\\" in line else line
+
+
+def _template(text: bytes) -> bytes:
+    return text.translate(_FOLD, _IGNORED)
 
 
 def _anchors(literals: Iterable[str]) -> set[bytes]:
@@ -98,12 +115,35 @@ class Entry:
     @functools.cached_property
     def readings(self) -> list[str]:
         """The text as it would be if wrapped at spaces and if cut at a column, likelier first."""
-        soft, hard = (" ".join(glue.join(self.lines).split()) for glue in (" ", ""))
+        # A pattern such as `\S+: failed` takes time by the square of a word's length.
+        soft, hard = (
+            _LONG_WORD.sub(r"\1...\2", " ".join(glue.join(self.lines).split()))
+            for glue in (" ", "")
+        )
         return list(dict.fromkeys([hard, soft] if self.hard_wrapped else [soft, hard]))
 
     @functools.cached_property
     def squeezed(self) -> str:
         return self.readings[0].replace(" ", "").lower()
+
+    def own_text(self, start: int = 0, match: re.Match[str] | None = None) -> str:
+        """The message that begins in `lines[start]`, without the neighbours that it was read with.
+
+        It goes on for as long as `match` does, a bracket is open, or the lines are evidently cut.
+        """
+        lines, end = self.lines[start:], 1
+        # One line of the greatest width may simply be the longest.
+        is_cut = self.hard_wrapped and len(self.lines) > 2
+        while end < len(lines):
+            own = Entry(0, lines[:end], [], self.hard_wrapped)
+            unmatched = match and not any(map(match.re.search, own.readings))
+            is_open = any(
+                own.text.count(left) > own.text.count(right) for left, right in ("()", "[]")
+            )
+            if not (unmatched or is_open or is_cut or _BARE_PREFIX.fullmatch(lines[end - 1])):
+                break
+            end += 1
+        return Entry(0, lines[:end], [], self.hard_wrapped).text
 
     @functools.cached_property
     def text(self) -> str:
@@ -117,9 +157,13 @@ class Collector:
         # Templates hold no digits, so a literal that is a number is looked for in the text itself.
         self._numbers = [each.encode() for each in literals if each.isdecimal()]
         self._anchors = _anchors(each for each in literals if not each.isdecimal())
+        self._literals = {
+            key for each in literals if (key := _template(each.encode()).replace(b" ", b""))
+        }
         self._matters = matters
         self.entries: dict[str, Entry] = {}
         self.dropped = 0
+        self._kept: collections.Counter[bool] = collections.Counter()
         self.line_count = 0
         self._tail: list[bytes] = []
         self._covered = 0
@@ -139,7 +183,7 @@ class Collector:
 
     def feed(self, chunk: bytes) -> None:
         plain = _HEXADECIMAL.sub(b"0x", chunk).replace(b"\xc2\xa0", b" ")
-        templates = plain.translate(_FOLD, _IGNORED).split(b"\n")
+        templates = _template(plain).split(b"\n")
         interesting = self._interesting(set(templates))
         for number in filter(chunk.__contains__, self._numbers):
             pairs = zip(chunk.split(b"\n"), templates, strict=True)
@@ -150,31 +194,53 @@ class Collector:
             self._examine(lines, first - len(self._tail), templates, interesting)
         self._tail = chunk.rsplit(b"\n", 4)[-4:]
 
+    def _surely_matter(self, lines: Sequence[bytes], templates: Sequence[bytes]) -> set[bytes]:
+        """The templates of errors, and those that hold the whole of a signature's words."""
+        examples = dict(zip(templates, lines, strict=True))
+        squeezed = b"\n".join(examples).replace(b" ", b"")
+        present = [literal for literal in self._literals if literal in squeezed]
+        return {
+            template
+            for template, line in examples.items()
+            if _RAW_ERROR.search(line)
+            or any(each in template.replace(b" ", b"") for each in present)
+        }
+
     def _examine(
         self, lines: Sequence[bytes], first: int, templates: list[bytes], interesting: set[bytes]
     ) -> None:
+        start, width = len(self._tail), max(map(len, lines))
+        indices = [index for index, each in enumerate(templates, start) if each in interesting]
+        if len(interesting) > _MOST_CANDIDATES:
+            # Ordinary lines that merely share a word with an error must not crowd it out.
+            sure = self._surely_matter(
+                [lines[i] for i in indices], [templates[i - start] for i in indices]
+            )
+            indices[_MOST_CANDIDATES:] = [
+                i
+                for i in indices[_MOST_CANDIDATES:]
+                if templates[i - start] in sure or self._has_number(lines[i])
+            ]
         seen: collections.Counter[bytes] = collections.Counter()
         latest: dict[bytes, Entry | None] = {}
-        budget, width = 2 * MOST_ENTRIES, max(map(len, lines))
-        for index, template in enumerate(templates, len(self._tail)):
-            if template not in interesting or first + index <= self._covered:
+        for index in indices:
+            template = templates[index - start]
+            if first + index <= self._covered:
                 continue
             seen[template] += 1
-            if seen[template] > _ALIKE:
+            # As the table fills, more numbers for a known message are not worth a place in it.
+            alike = _ALIKE if len(self.entries) < MOST_ENTRIES // 2 else 1
+            if seen[template] > alike and not self._has_number(lines[index]):
                 if entry := latest[template]:
                     entry.count += 1
-            elif budget > 0 or b"[e]" in template or b"error" in template:
-                budget -= 1
-                if budget < -2 * MOST_ENTRIES:
-                    self.dropped += 1
-                    latest[template] = None
-                else:
-                    latest[template] = self._keep(
-                        _entry_at(lines, index, first, width, self._covered)
-                    )
-            else:
+            elif self._kept[True] >= MOST_ENTRIES:
                 self.dropped += 1
                 latest[template] = None
+            else:
+                latest[template] = self._keep(_entry_at(lines, index, first, width, self._covered))
+
+    def _has_number(self, line: bytes) -> bool:
+        return any(number in line for number in self._numbers)
 
     def _keep(self, entry: Entry) -> Entry | None:
         self._covered = entry.line + len(entry.lines) - 1
@@ -187,9 +253,12 @@ class Collector:
             or not self._matters(entry)
         ):
             return None
-        if len(self.entries) >= MOST_ENTRIES:
+        # Errors have room of their own, so that no flood of warnings can push one out.
+        kind = is_error(entry.text)
+        if self._kept[kind] >= MOST_ENTRIES:
             self.dropped += 1
             return None
+        self._kept[kind] += 1
         return self.entries.setdefault(entry.text, entry)
 
 

@@ -12,12 +12,10 @@ from trtdoctor._records.release import Release
 from trtdoctor._records.result import Interface, Profile, Range, Shape, Tensor
 from trtdoctor._records.shapes import CORNERS, ProfileRequest, parse_shapes
 
-_SECTION = re.compile(r"-+ \d+ (Engine|Graph|Network) (Input|Output)\(s\)")
-_TENSOR = re.compile(r"[{\s]*(.+?) \[dtype=([\w.]+), shape=\((.*?)\)\]")
-_RANGE = re.compile(
-    r"(?:Tensor|Name): (.+?)\s*(?:\(Input\).*?|\]\s*)\| Shapes: min=\((.*?)\), opt=\((.*?)\), "
-    r"max=\((.*?)\)"
-)
+_SECTION = re.compile(r"- \d+ (Engine|Graph|Network) (Input|Output)\(s\)")
+_TENSOR = re.compile(r"[{\s]*([^{\s].{0,400}?) \[dtype=([\w.]+), shape=\((.{0,400}?)\)\]")
+_RANGE = re.compile(r"\| Shapes: min=\(([^()]*)\), opt=\(([^()]*)\), max=\(([^()]*)\)")
+_RANGE_NAME = re.compile(r"(?:Tensor|Name): (.{1,400}?)(?:\(Input\)|\]\s*$)")
 _RELEASE = re.compile(
     r"(?i)TensorRT[ _]version\W{1,8}(?:TensorRT-|v)?(\d+\.\d+(?:\.\d+)*)|\[TensorRT v(\d{4,6})\]"
 )
@@ -68,9 +66,10 @@ def find_inspection(lines: Sequence[str]) -> Inspection | None:
         elif re.search(r"- Profile: \d", line):
             found[-1][2].append({})
         elif found[-1][2] and (shapes := _RANGE.search(line)):
-            corners = [_numbers(text) for text in shapes.groups()[1:]]
-            if len(set(map(len, corners))) == 1:
-                found[-1][2][-1][shapes[1].partition(" [profile")[0]] = Range(*corners)
+            corners = [_numbers(text) for text in shapes.groups()]
+            name = _RANGE_NAME.search(line, 0, shapes.start())
+            if name and len(set(map(len, corners))) == 1:
+                found[-1][2][-1][name[1].partition(" [profile")[0].strip()] = Range(*corners)
         elif "----" in line:
             side = None
     if not found:
@@ -84,7 +83,7 @@ def find_inspection(lines: Sequence[str]) -> Inspection | None:
 
 
 def find_commands(lines: Sequence[str]) -> Iterator[Command]:
-    seen = []
+    seen = set()
     for index, line in enumerate(lines):
         if "trtexec" not in line:
             continue
@@ -100,8 +99,8 @@ def find_commands(lines: Sequence[str]) -> Iterator[Command]:
         flags = {
             name: value.strip('"`') for name, value in re.findall(r"\s--(\w+)(?:=(\S+))?", text)
         }
-        if flags and flags not in seen:
-            seen.append(flags)
+        if flags and frozenset(flags.items()) not in seen:
+            seen.add(frozenset(flags.items()))
             profile = None
             with contextlib.suppress(UsageError):
                 texts = [flags.get(f"{corner}Shapes") for corner in CORNERS]
@@ -125,8 +124,8 @@ def find_release(lines: Sequence[str]) -> Release | None:
     return None
 
 
-def find_code(lines: Sequence[str]) -> Iterator[str]:
-    """Each fenced block, padded in front so that its lines keep their numbers."""
+def find_code(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """Each fenced block, with the number of its first line."""
     fences = [index for index, line in enumerate(lines) if line.lstrip().startswith("```")]
     for start, end in zip(fences[::2], fences[1::2], strict=False):
-        yield "\n" * (start + 1) + "\n".join(lines[start + 1 : end])
+        yield start + 2, "\n".join(lines[start + 1 : end])

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from trtdoctor._files.names import display_path
+from trtdoctor._files.text import is_binary
 from trtdoctor._inputs.readers import STDIN
-from trtdoctor._records.errors import UsageError
 
 from .entries import Collector, Entry, is_error
 from .patterns import Pattern
@@ -19,6 +18,12 @@ from .stream import chunks
 
 # What people paste comes at the top, or makes up a short ticket.
 PASTED_BYTES = 512 << 10
+_PASTED_MARKS = (b"```py", b"```c", b" Input(s) ----")
+# How TensorRT, and the tools that people reach it through, mark their lines.
+_OWN_MARKS = (
+    b"[TRT]", b"[TensorRT", b"[I] ", b"[W] ", b"[V] ", b"[E] ", b"&&&& ", b"NvDsInfer",
+    b":onnxruntime:", b"TensorRT: ", b"[Torch-TensorRT", b"TRITONBACKEND_", b"server.cc:",
+)  # fmt: skip
 
 
 class Reading:
@@ -29,7 +34,31 @@ class Reading:
         self.collector = Collector([pattern.literal for pattern in patterns], self._matters)
         self.head = b""
         self.hash = hashlib.sha256()
-        self.has_long_line = False
+        self.has_long_line = self.has_late_paste = self.is_binary = self._has_own_line = False
+
+    def feed(self, chunk: bytes) -> None:
+        unseen = 0
+        if not self.head:
+            self.head, unseen = chunk[:PASTED_BYTES], PASTED_BYTES
+            self.is_binary = is_binary(chunk[:4096].decode("latin-1"))
+        if self.is_binary:
+            return
+        self._has_own_line = self._has_own_line or any(mark in chunk for mark in _OWN_MARKS)
+        self.has_late_paste |= any(chunk.find(mark, unseen) >= 0 for mark in _PASTED_MARKS)
+        self.collector.feed(chunk)
+
+    @property
+    def is_of_tensorrt(self) -> bool:
+        """Whether TensorRT or a tool around it wrote any of it. Prose about it is not enough."""
+        return self._has_own_line or any(is_error(entry.text) for entry in self.entries)
+
+    @property
+    def what_it_is(self) -> str:
+        if self.is_binary:
+            return "it is binary, but neither an ONNX model nor a TensorRT plan"
+        if not self.head.strip():
+            return "it is empty"
+        return "it holds no message of TensorRT or of a tool around it"
 
     def _matters(self, entry: Entry) -> bool:
         return is_error(entry.text) or any(
@@ -55,11 +84,9 @@ def read_log(path: Path, patterns: Sequence[Pattern]) -> Reading:
             return block
 
         for chunk in chunks(read, on_long_line):
-            reading.head = reading.head or chunk[:PASTED_BYTES]
-            reading.collector.feed(chunk)
-    start = reading.head[:4096]
-    if len(re.findall(rb"[\x01-\x08\x0e-\x1a]", start)) > len(start) / 25:
-        raise UsageError(f"{reading.file} is binary, but neither an ONNX model nor a TensorRT plan")
+            reading.feed(chunk)
+            if reading.is_binary:
+                break
     return reading
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from trtdoctor._onnx.analyses.behind import hidden_faults
 from trtdoctor._onnx.analyses.choose import Chooser
 from trtdoctor._onnx.analyses.compare import compare_output, typical_size
 from trtdoctor._onnx.analyses.overflow import trace_overflow
@@ -27,6 +28,7 @@ from trtdoctor._records.lazy import once
 from trtdoctor._records.model import (
     BatchFault,
     Flaw,
+    HiddenFaults,
     ModelInputs,
     Node,
     Overflow,
@@ -130,7 +132,13 @@ class ReferenceService:
         foreign = tuple(map(self._model.describe, self._reference.foreign.values()))
         ragged = graphs.data_sized(self._model.graph, [t.name for t in trial.inputs.tensors])
         sized_by_data = tuple(filter(ragged.__contains__, self._reference.outputs))
-        return Survey(tuple(runs), foreign, tuple(self._reference.not_run), sized_by_data)
+        return Survey(
+            tuple(runs),
+            foreign,
+            tuple(self._reference.not_run),
+            sized_by_data,
+            ran_a_node=self._reference.runs_a_node,
+        )
 
     def batch_faults(self, profiles: Sequence[Profile]) -> tuple[BatchFault, ...]:
         trial = self._trial(profiles)
@@ -138,13 +146,23 @@ class ReferenceService:
             raise Skip(f"only batch {trial.working} was asked for: name a second in --batch-sizes")
         if trial.failing and not trial.samples_are_valid:
             raise Skip("some generated samples do not run alone: give real data with --inputs")
+        if not trial.batch_faults:
+            self._require_a_node()
         return trial.batch_faults
+
+    def _require_a_node(self) -> None:
+        if not self._reference.runs_a_node:
+            raise Skip("onnxruntime could run none of its nodes")
 
     def row_study(self, profiles: Sequence[Profile]) -> RowStudy:
         return self._trial(profiles).row_study
 
+    def hidden_faults(self, profiles: Sequence[Profile]) -> HiddenFaults:
+        return hidden_faults(self._trial(profiles))
+
     def overflows(self, profiles: Sequence[Profile]) -> tuple[Overflow, ...]:
         trial = self._trial(profiles)
+        self._require_a_node()
         # Two rows, where the model takes them, so that a mask has some padding.
         batch = 2 if trial.inputs.batched and trial.runs_at(2) else trial.working
         simulate = self._model.summary.precision != "fp16"

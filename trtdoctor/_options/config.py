@@ -5,59 +5,102 @@ from __future__ import annotations
 import glob
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from trtdoctor._records.errors import UsageError
 
-from .settings import Settings, read_options
+from .settings import KEYS, Settings, read_options
 
 _PATH_KEYS = ("inputs", "plugins", "baseline")
-_WHOLE_RUN_KEYS = ("fail_on", "baseline", "require")
+_WHOLE_RUN_KEYS = ("fail_on", "baseline")
+
+
+class ModelTable(NamedTuple):
+    """`matches` are the files and folders that `pattern` names, resolved."""
+
+    pattern: str
+    matches: frozenset[Path]
+    engine: Path | None
+    fields: Mapping[str, Any]
+
+    def covers(self, path: Path) -> bool:
+        # A link is covered both where it lies and where it leads.
+        places = (Path(os.path.abspath(path)), Path(os.path.realpath(path)))
+        return any(not self.matches.isdisjoint((each, *each.parents)) for each in places)
+
+
+def _folders_below(top: Path) -> Iterator[Path]:
+    """What `**` stands for. glob's own would go round a loop of links without end."""
+    pending, seen = [top], set[Path]()
+    # Links come last, so that a folder that can be reached both ways goes by its own name.
+    links: list[Path] = []
+    while queue := pending or links:
+        folder = queue.pop()
+        if (real := folder.resolve()) not in seen:
+            seen.add(real)
+            yield folder
+            for inner in map(folder.joinpath, glob.glob("*/", root_dir=folder)):
+                if not inner.is_symlink():
+                    pending.append(inner)
+                elif not top.resolve().is_relative_to(inner.resolve()):
+                    links.append(inner)
+
+
+def _expand(folder: Path, pattern: str) -> list[Path]:
+    if os.path.exists(folder / pattern):
+        return [folder / pattern]
+    parts = Path(pattern).parts
+    if "**" not in parts:
+        return sorted(map(folder.joinpath, glob.glob(pattern, root_dir=folder)))
+    head, tail = parts[: parts.index("**")], parts[parts.index("**") + 1 :]
+    below = (each for top in _expand(folder, str(Path(*head))) for each in _folders_below(top))
+    return sorted({path for each in below for path in _expand(each, str(Path(*tail)))})
 
 
 class Config(NamedTuple):
-    """`paths` are what a bare `trtdoctor check` checks; `models` refine `fields` for some files."""
+    """`paths` are what a bare `trtdoctor check` checks; `models` refine `fields` for some files.
+
+    `unused` says which of the file's settings have no effect.
+    """
 
     paths: tuple[str, ...] = ()
     fields: Mapping[str, Any] = {}
-    models: tuple[tuple[str, Path | None, Mapping[str, Any]], ...] = ()
-    folder: Path = Path()
-
-    def _expand(self, pattern: str) -> list[Path]:
-        if (self.folder / pattern).exists():
-            return [self.folder / pattern]
-        found = glob.glob(os.path.join(glob.escape(str(self.folder)), pattern), recursive=True)
-        return sorted(map(Path, found))
+    models: tuple[ModelTable, ...] = ()
+    file: Path | None = None
+    unused: tuple[str, ...] = ()
 
     def default_paths(self) -> list[Path]:
         paths = []
-        for pattern in (*self.paths, *(pattern for pattern, _, _ in self.models)):
-            if not (found := self._expand(pattern)):
+        for pattern in (*self.paths, *(table.pattern for table in self.models)):
+            if not (found := _expand(self.file.parent if self.file else Path(), pattern)):
                 raise UsageError(f'the configured path "{pattern}" matches no file')
             paths += found
         return paths
 
-    def _tables_for(self, path: Path) -> list[tuple[str, Path | None, Mapping[str, Any]]]:
-        wanted = os.path.abspath(path)
-        return [
-            table for table in self.models if wanted in map(os.path.abspath, self._expand(table[0]))
-        ]
+    def _tables_for(self, paths: Sequence[Path]) -> list[ModelTable]:
+        return [table for table in self.models if any(map(table.covers, paths))]
 
-    def engine_for(self, model: Path) -> Path | None:
-        return next((engine for _, engine, _ in self._tables_for(model) if engine), None)
+    def engines_for(self, model: Path) -> list[Path]:
+        return [table.engine for table in self._tables_for([model]) if table.engine]
 
-    def settings(self, overrides: Mapping[str, Any], path: Path | None = None) -> Settings:
-        """Flags win over a model's table, which wins over the top level. Ignores add up."""
-        tables = [fields for _, _, fields in self._tables_for(path)] if path else []
-        layers = [self.fields, *tables, overrides]
+    def settings(self, overrides: Mapping[str, Any], *paths: Path) -> Settings:
+        """Flags win over a file's tables, which win over the top level. Ignores add up."""
+        layers = [self.fields, *(table.fields for table in self._tables_for(paths)), overrides]
         fields = {key: value for layer in layers for key, value in layer.items()}
         fields["ignore"] = tuple(check for layer in layers for check in layer.get("ignore", ()))
+        if (own := self.own_requirements(*paths)) is not None:
+            fields["require"] = own
         return Settings(**fields)
 
+    def own_requirements(self, *paths: Path) -> tuple[str, ...] | None:
+        """A table's `require` is an exception to the run's, so it wins over the flag too."""
+        tables = reversed(self._tables_for(paths))
+        return next((each.fields["require"] for each in tables if "require" in each.fields), None)
+
     def check_ids(self) -> list[str]:
-        layers = [self.fields, *(fields for _, _, fields in self.models)]
+        layers = [self.fields, *(table.fields for table in self.models)]
         return [
             check
             for layer in layers
@@ -66,22 +109,40 @@ class Config(NamedTuple):
         ]
 
 
-def _parse(path: Path) -> dict[str, Any] | None:
+def _parse(path: Path) -> tuple[dict[str, Any], list[str]] | None:
+    """The settings in the file, if it is ours, and what it says to no effect."""
     from trtdoctor._files.text import read_text
 
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    shared = path.name == "pyproject.toml"
     try:
-        text = read_text(path)
-        if path.name == "pyproject.toml" and "trtdoctor" not in text:
+        if shared and b"trtdoctor" not in path.read_bytes().replace(b"\0", b""):
             return None
-        if sys.version_info >= (3, 11):
-            import tomllib
-        else:
-            import tomli as tomllib
-        data = tomllib.loads(text)
-    except (OSError, ValueError) as error:
+        data = tomllib.loads(read_text(path))
+    except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"{path}: {error}") from None
-    table: dict[str, Any] | None = data.get("tool", {}).get("trtdoctor")
-    return table if table is not None or path.name == "pyproject.toml" else data
+    tools = data.get("tool")
+    table = tools.get("trtdoctor") if isinstance(tools, dict) else None
+    if table is None:
+        return None if shared else (data, [])
+    if not isinstance(table, dict):
+        raise UsageError(f"{path}: tool.trtdoctor is a table, written [tool.trtdoctor]")
+    beside = [key for key in data if key != "tool"]
+    taken = {} if shared else {k: data[k] for k in beside if _is_key(k) and k not in table}
+    unused = [
+        f'"{key}" stands outside [tool.trtdoctor], and is not used'
+        for key in beside
+        if key not in taken and (_is_key(key) or path.name == "trtdoctor.toml")
+    ]
+    return taken | table, unused
+
+
+def _is_key(key: str) -> bool:
+    return key.replace("-", "_") in KEYS
 
 
 def _fields(table: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -97,7 +158,7 @@ def _fields(table: dict[str, Any], folder: Path) -> dict[str, Any]:
     return read_options(table)
 
 
-def _model_table(table: object, folder: Path) -> tuple[str, Path | None, dict[str, Any]]:
+def _model_table(table: object, folder: Path) -> ModelTable:
     if not isinstance(table, dict) or not isinstance(table.get("path"), str):
         raise UsageError('each [[models]] table needs a path, such as path = "model.onnx"')
     pattern, engine = table.pop("path"), table.pop("engine", None)
@@ -106,7 +167,12 @@ def _model_table(table: object, folder: Path) -> tuple[str, Path | None, dict[st
         raise UsageError(
             f"{key.replace('_', '-')} applies to the whole run: move it to the top level"
         )
-    return pattern, engine and folder / str(engine), fields
+    matches = (
+        Path(spell(path))
+        for path in _expand(folder, pattern)
+        for spell in (os.path.abspath, os.path.realpath)
+    )
+    return ModelTable(pattern, frozenset(matches), engine and folder / str(engine), fields)
 
 
 def load_config(explicit: Path | None = None) -> Config:
@@ -118,18 +184,31 @@ def load_config(explicit: Path | None = None) -> Config:
         for name in ("trtdoctor.toml", "pyproject.toml")
     )
     for path in [explicit] if explicit else filter(os.path.isfile, nearby):
-        table = _parse(path)
-        if table is None:
+        if (parsed := _parse(path)) is None:
             continue
+        table, unused = parsed
+        sibling = path.with_name("pyproject.toml")
+        if (
+            not explicit
+            and path != sibling
+            and os.path.isfile(sibling)
+            and b"tool.trtdoctor" in sibling.read_bytes()
+        ):
+            unused.append(
+                "[tool.trtdoctor] in pyproject.toml is not used, as this file comes first"
+            )
         try:
             paths, models = table.pop("paths", []), table.pop("models", [])
             if not isinstance(paths, list) or not isinstance(models, list):
                 raise UsageError("paths is a list, and models are written as [[models]] tables")
+            tables = tuple(_model_table(model, path.parent) for model in models)
+            unused += [
+                f'the [[models]] table "{t.pattern}" matches no file'
+                for t in tables
+                if not t.matches
+            ]
             return Config(
-                tuple(map(str, paths)),
-                _fields(table, path.parent),
-                tuple(_model_table(model, path.parent) for model in models),
-                path.parent,
+                tuple(map(str, paths)), _fields(table, path.parent), tables, path, tuple(unused)
             )
         except UsageError as error:
             raise UsageError(f"{path}: {error}") from None

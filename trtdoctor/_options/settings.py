@@ -13,7 +13,7 @@ from trtdoctor._records.errors import UsageError, suggest
 from trtdoctor._records.release import Release
 from trtdoctor._records.shapes import CORNERS, ProfileRequest, parse_shapes
 
-STAGES = ("reference", "build", "engine-run")
+STAGES = ("reference", "build", "engine-run", "source")
 BACKENDS = ("auto", "tensorrt", "rtx", "none")
 FAIL_LEVELS = ("error", "warning", "info", "never")
 
@@ -45,6 +45,9 @@ class Options(TypedDict, total=False):
     baseline: str | os.PathLike[str]
     require: Sequence[str]
     check_files: Sequence[str | os.PathLike[str]]
+
+
+KEYS = (*Options.__annotations__, "paths", "models")
 
 
 class Settings(NamedTuple):
@@ -172,9 +175,7 @@ def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in given.items():
         name = key.replace("_", "-")
         if key not in _READERS:
-            known = [
-                each.replace("_", "-") for each in (*Options.__annotations__, "paths", "models")
-            ]
+            known = [each.replace("_", "-") for each in KEYS]
             raise UsageError(f'unknown setting "{name}". {suggest(name, known)}')
         try:
             fields[key] = _READERS[key](value)

@@ -124,7 +124,8 @@ class Worker(Generic[Service]):
 
     A question is one method call, such as `lambda child: child.nodes()`. It is written against the
     service's own type, so mypy checks it, though this process never imports that class.
-    A child that dies is replaced at the next call.
+    A child that dies is replaced at the next call. `mishaps` keeps what went wrong in any child,
+    whatever the caller made of it.
     """
 
     def __init__(
@@ -138,6 +139,7 @@ class Worker(Generic[Service]):
         self._name, self._make, self._title = name, make, make.func.__module__
         self._progress, self._idle = progress, idle
         self._child: _Child | None = None
+        self.mishaps: list[Exception] = []
         self._waiting: collections.deque[list[tuple[bool, Any]]] = collections.deque()
 
     def start(self) -> _Child:
@@ -185,6 +187,8 @@ class Worker(Generic[Service]):
         if reply is not None:
             if isinstance(reply[1], ChildCrash):
                 LOGGER.debug("in the child process, %s", reply[1].trace)
+            if isinstance(reply[1], ChildCrash | Interrupted):
+                self.mishaps.append(reply[1])
             self._waiting.popleft().append(reply)
             return
         message = f"{self._name} {_describe_exit(child.stop(grace=2))} while {doing}"
@@ -193,6 +197,7 @@ class Worker(Generic[Service]):
         self._abandon(Interrupted(message))
 
     def _abandon(self, error: Interrupted) -> None:
+        self.mishaps.append(error)
         while self._waiting:
             self._waiting.popleft().append((False, error))
         if self._child is not None:

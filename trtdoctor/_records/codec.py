@@ -77,6 +77,7 @@ def decode(hint: Any, data: Any, where: str) -> Any:
 
 def json_schema(record: type) -> dict[str, Any]:
     definitions: dict[str, Any] = {}
+    described: set[type] = set()
 
     def describe(hint: Any) -> dict[str, Any]:
         origin, arguments = typing.get_origin(hint), typing.get_args(hint)
@@ -90,12 +91,14 @@ def json_schema(record: type) -> dict[str, Any]:
             return {"type": "object", "additionalProperties": describe(arguments[1])}
         if hint in _SCALARS:
             return {"type": _SCALARS[hint]}
-        fields = _fields(hint)
-        definitions[hint.__name__] = {
-            "type": "object",
-            "properties": {name: describe(kind) for name, (kind, _) in fields.items()},
-            "required": [name for name, (_, required) in fields.items() if required],
-        }
+        if hint not in described:
+            described.add(hint)
+            fields = _fields(hint)
+            definitions[hint.__name__] = {
+                "type": "object",
+                "properties": {name: describe(kind) for name, (kind, _) in fields.items()},
+                "required": [name for name, (_, required) in fields.items() if required],
+            }
         return {"$ref": f"#/$defs/{hint.__name__}"}
 
     describe(record)

@@ -11,6 +11,10 @@ class Skip(Exception):
     """Evidence cannot be had. The message says why, and how to get it."""
 
 
+class NotApplicable(Skip):
+    """A skip that leaves no gap: there is nothing of the kind, or no GPU or TensorRT to ask."""
+
+
 class Interrupted(Exception):
     """A child process died or ran out of time, so its answer is unknown."""
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
+
+from .errors import ChildCrash, Interrupted, Skip
 
 _Value = TypeVar("_Value")
 
@@ -34,3 +37,10 @@ class once(Generic[_Value]):
 def was_used(instance: object, name: str) -> bool:
     """Whether anything asked for the `once` property `name`."""
     return f"_once_{name}" in instance.__dict__
+
+
+def optional(read: Callable[[], _Value]) -> _Value | None:
+    """Evidence that can be done without. Why it is missing is told by whoever needs it."""
+    with contextlib.suppress(Skip, Interrupted, ChildCrash):
+        return read()
+    return None

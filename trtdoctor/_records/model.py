@@ -93,13 +93,16 @@ class ModelInputs(NamedTuple):
         return next(sizes, None)
 
 
-class Survey(NamedTuple):
-    """The reference runs. `not_run` are the outputs behind nodes that onnxruntime lacks."""
+@dataclass(frozen=True, eq=False)
+class Survey(Record):
+    """The reference runs. `not_run` are the outputs behind the `foreign` nodes that it lacks."""
 
     runs: tuple[Run, ...]
     foreign: tuple[Node, ...] = ()
     not_run: tuple[str, ...] = ()
     sized_by_data: tuple[str, ...] = ()
+    _: KW_ONLY
+    ran_a_node: bool = True
 
 
 class Culprit(NamedTuple):
@@ -141,6 +144,15 @@ class RowStudy(NamedTuple):
 
     faults: tuple[Mixing, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+class HiddenFaults(NamedTuple):
+    """What shows only once `behind` is cured. `unexamined` says why there may be more."""
+
+    behind: Node
+    batch_faults: tuple[BatchFault, ...]
+    mixings: tuple[Mixing, ...]
+    unexamined: str
 
 
 class Overflow(NamedTuple):

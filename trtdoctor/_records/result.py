@@ -5,13 +5,15 @@ Saved results must open in every later release: add fields with defaults, and re
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from trtdoctor._version import __version__
 
 from .codec import decode, encode
 from .errors import UsageError
+from .record import Record
+from .redaction import anonymiser, rewritten, without_secrets
 
 SCHEMA_VERSION = 1
 
@@ -19,6 +21,7 @@ Severity = Literal["error", "warning", "info"]
 Confidence = Literal["observed", "inferred"]
 Outcome = Literal["passed", "failed", "skipped", "crashed"]
 Verdict = Literal["pass", "fail", "incomplete"]
+Coverage = Literal["examined", "partly-examined", "left-out"]
 Shape = tuple[int, ...]
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
@@ -61,6 +64,7 @@ class Finding:
     """One fault: what is wrong, where it starts, the proof and the fix.
 
     `condition` is what must hold for it to be a fault, and is also the last line of `proof`.
+    `symptoms` are the findings that it explains, whole; their places are among `locations` too.
     """
 
     check: str
@@ -77,6 +81,7 @@ class Finding:
     fingerprint: str = ""
     in_baseline: bool = False
     condition: str | None = None
+    symptoms: tuple[Finding, ...] = ()
 
 
 def rank(finding: Finding) -> int:
@@ -92,18 +97,34 @@ class CheckRun(NamedTuple):
     reason: str = ""
 
 
-class Stage(NamedTuple):
-    """How far the check of a model or an engine went."""
+@dataclass(frozen=True, eq=False)
+class Stage(Record):
+    """How far the check of a model or an engine went. TensorRT `refused` a build that it tried."""
 
     stage: str
     ran: bool
     detail: str
     needed: bool = True
+    _: KW_ONLY
+    refused: bool = False
 
     @property
     def status(self) -> str:
         """What happened, as words that follow the stage's name."""
-        return "ran" if self.ran else "did not run" if self.needed else "was not needed"
+        if self.ran or self.refused:
+            return "ran" if self.ran else "refused"
+        return "did not run" if self.needed else "was not needed"
+
+
+class Gap(NamedTuple):
+    """Something that was not examined, and the stage, as `--require` names it, that it belongs to.
+
+    Its `effect` on the verdict is to be shown in it, to make it incomplete, or none at all.
+    """
+
+    reason: str
+    stage: str = ""
+    effect: Literal["shown", "incomplete", "none"] = "shown"
 
 
 class Tensor(NamedTuple):
@@ -221,7 +242,12 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Subject:
-    """One thing that was checked: a model with its engine, a source file, a log, the machine."""
+    """One thing that was checked: a model with its engine, a source file, a log, the machine.
+
+    `coverage` is None only in a result of the first release. `require` is set where a `[[models]]`
+    table gives the file stages of its own. `switched_off` are the checks that select and ignore
+    left out, and `sized_by_data` the outputs whose shape depends on the inputs' values.
+    """
 
     file: str
     kind: str
@@ -232,6 +258,12 @@ class Subject:
     interface: Interface | None = None
     reference_runs: tuple[Run, ...] = ()
     engine_runs: tuple[Run, ...] = ()
+    coverage: Coverage | None = None
+    gaps: tuple[Gap, ...] = ()
+    require: tuple[str, ...] | None = None
+    switched_off: tuple[str, ...] = ()
+    profiles_guessed: bool = False
+    sized_by_data: tuple[str, ...] = ()
 
 
 class Library(NamedTuple):
@@ -268,7 +300,7 @@ class Environment(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
-    """Everything one run, or several merged runs, found."""
+    """Everything one run, or several merged runs, found. A pass does not cover its `gaps`."""
 
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
@@ -283,6 +315,7 @@ class Result:
     require: tuple[str, ...] = ()
     tool_version: str = __version__
     schema_version: int = SCHEMA_VERSION
+    gaps: tuple[str, ...] = ()
 
     @property
     def exit_code(self) -> int:
@@ -296,6 +329,10 @@ class Result:
             and not finding.in_baseline
             and SEVERITIES.index(finding.severity) <= SEVERITIES.index(self.fail_on)
         )
+
+    def redacted(self, *, keep_paths: bool = False) -> Result:
+        """The result without tokens and passwords, and without user names unless `keep_paths`."""
+        return rewritten(self, without_secrets if keep_paths else anonymiser())
 
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON data."""

@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from trtdoctor._files.writing import refuse_overwrite
+from trtdoctor._files.writing import deliver, refuse_inputs, staging
 from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import Progress, Worker
 from trtdoctor._records.errors import Skip, UsageError
@@ -30,6 +29,7 @@ class Repair(NamedTuple):
     traced: int = 0
     batches: tuple[int, ...] = ()
     parser: str = ""
+    written: tuple[Path, ...] = ()
 
 
 def _service(path: bytes, settings: Settings) -> RepairService:
@@ -59,9 +59,15 @@ def _with_parser_verdict(
 
 
 def fix(
-    model: Path, output: Path, settings: Settings, dynamic_batch: bool, progress: Progress
+    model: Path,
+    output: Path,
+    settings: Settings,
+    progress: Progress,
+    *,
+    dynamic_batch: bool,
+    force: bool,
 ) -> Repair:
-    refuse_overwrite(output, model)
+    refuse_inputs(output, [model])
     worker = Worker(
         "onnxruntime", functools.partial(_service, os.fsencode(model), settings), progress=progress
     )
@@ -77,13 +83,7 @@ def fix(
         profiles, problems = resolve_profiles(settings.profiles, summary.interface)
         for problem in problems:
             raise UsageError(problem.detail)
-        try:
-            output.parent.mkdir(parents=True, exist_ok=True)
-            staging = tempfile.TemporaryDirectory(".partial", ".", output.parent)
-        except OSError as error:
-            raise UsageError(f"cannot write {output}: {error.strerror}") from None
-        with staging:
-            staged = Path(staging.name, output.name)
+        with staging(output) as staged:
             repair = worker.call(
                 lambda child: child.repair(profiles, dynamic_batch, os.fsencode(staged)),
                 doing="repairing the model",
@@ -94,13 +94,11 @@ def fix(
             )
             # The model comes last, so that it never names a data file that is not there yet.
             files = sorted(staged.parent.iterdir(), key=staged.__eq__) if repair.edits else []
-            for file in files:
-                refuse_overwrite(
-                    output.with_name(file.name),
-                    model,
-                    *map(Path, summary.data_files),
-                    *filter(None, [settings.inputs]),
+            places = [output.with_name(file.name) for file in files]
+            for place in places:
+                refuse_inputs(
+                    place,
+                    [model, *map(Path, summary.data_files), settings.inputs, *settings.plugins],
                 )
-            for file in files:
-                os.replace(file, output.with_name(file.name))
-    return repair
+            deliver(zip(files, places, strict=True), force)
+    return repair._replace(written=tuple(places))

@@ -3,52 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from trtdoctor._inputs.gathering import gather
 from trtdoctor._options.config import Config, load_config
-from trtdoctor._options.settings import Options, read_options
-from trtdoctor._records.errors import UsageError
+from trtdoctor._options.settings import Options
 from trtdoctor._records.result import Result
 
-from .runner import Job, Runner
+from .job import make_job
+from .runner import Runner
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-def make_job(
-    paths: Sequence[Path],
-    options: Mapping[str, Any],
-    config: Config,
-    command: str,
-    progress: Callable[[str], None],
-) -> Job:
-    overrides = read_options(options)
-    paths = paths or config.default_paths()
-    if not paths:
-        raise UsageError(
-            "nothing to check: name a model, an engine, source code or a log, "
-            "or set paths in trtdoctor.toml"
-        )
-    inputs = gather(paths)
-    deployments = list(inputs.deployments)
-    for index, (model, plan) in enumerate(deployments):
-        if model and not plan and (plan := config.engine_for(model)):
-            if not plan.is_file():
-                raise UsageError(f"no such file: {plan}")
-            deployments[index] = (model, plan)
-    settings = config.settings(overrides)
-    return Job(
-        inputs._replace(deployments=deployments),
-        settings,
-        lambda path: config.settings(overrides, path),
-        command,
-        progress,
-        config.check_ids(),
-    )
 
 
 def check(

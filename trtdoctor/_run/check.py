@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from trtdoctor._records.result import SEVERITIES, Confidence, Drawing, Finding, Location, Severity
 
 if TYPE_CHECKING:
-    from trtdoctor.evidence import Deployment, Engine, Log, Machine, Message, Model, Program
+    from trtdoctor.evidence import (
+        Deployment,
+        Engine,
+        Log,
+        Machine,
+        Message,
+        Model,
+        Program,
+        Revision,
+    )
 
 _Evidence = TypeVar("_Evidence")
 Handler = Callable[[_Evidence], Iterable[Finding]]
@@ -78,6 +87,13 @@ class Check:
     def on_machine(self, handler: Handler[Machine]) -> Handler[Machine]:
         """Calls `handler` with this machine's installation."""
         return self._on("machine", handler)
+
+    def on_revision(self, handler: Handler[Revision]) -> Handler[Revision]:
+        """Calls `handler` with each model or engine that the baseline holds too.
+
+        What it finds is a difference from the baseline, so no baseline hides it.
+        """
+        return self._on("revision", handler)
 
     def on_message(
         self, *patterns: str, fallback: bool = False

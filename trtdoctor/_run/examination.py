@@ -15,7 +15,7 @@ from trtdoctor._records.result import CheckRun, Finding, Location, Outcome, Subj
 
 from .baseline import fingerprinted
 from .check import Check
-from .symptoms import confirmed, fold_symptoms
+from .symptoms import confirmed, reported
 from .verdict import combine_runs
 
 if TYPE_CHECKING:
@@ -39,9 +39,10 @@ class Examination:
     """Ignored checks still run, so that ignoring a cause silences its symptoms too."""
 
     def __init__(self, checks: Sequence[Check], settings: Settings) -> None:
-        self._known = checks
+        self._known, self.settings = checks, settings
         self._selected = [c for c in checks if not settings.select or c.id in settings.select]
-        self._silent = {c.id for c in checks if c not in self._selected} | set(settings.ignore)
+        self._unselected = {c.id for c in checks if c not in self._selected}
+        self._silent = self._unselected | set(settings.ignore)
         self.findings: list[Finding] = []
         self._runs: list[CheckRun] = []
 
@@ -101,6 +102,13 @@ class Examination:
         ]
         self.findings = confirmed(self.findings[:start], collapse(logged), log.file)
 
+    def withdraw_passes(self, reason: str) -> None:
+        """For a subject that turned out to hold nothing to examine."""
+        self._runs = [
+            CheckRun(run.check, "skipped", reason) if run.outcome == "passed" else run
+            for run in self._runs
+        ]
+
     def passed_signatures(self) -> None:
         self._runs += [
             CheckRun(check.id, "passed") for check in self._selected if check._signatures
@@ -111,10 +119,7 @@ class Examination:
             CheckRun(each.check, "failed") for each in self.findings if each.severity != "info"
         ]
         runs = [run for run in combine_runs(self._runs + failed) if run.check not in self._silent]
-        # A selected check is reported even where its cause is not, unless it only sums up.
-        selected = {check.id for check in self._selected}
-        found = [each for each in self.findings if each.check in selected]
-        if len(found) < len(self.findings):
-            found = [each for each in found if "*" not in each.caused_by]
-        findings = [each for each in fold_symptoms(found) if each.check not in self._silent]
-        return replace(subject, checks=tuple(runs)), fingerprinted(findings, subject.file)
+        findings = reported(self.findings, self.settings.ignore, self._unselected)
+        return replace(
+            subject, checks=tuple(runs), switched_off=tuple(sorted(self._silent))
+        ), fingerprinted(findings, subject.file)

@@ -13,7 +13,6 @@ from trtdoctor.evidence._log import Log, Message
 
 from .check import Check, Signature
 
-_MOST_LOCATIONS = 4
 _pattern = functools.cache(Pattern)
 
 
@@ -39,15 +38,18 @@ class Signatures:
 
 
 def collapse(findings: Sequence[Finding]) -> list[Finding]:
-    """Findings that say the same become one."""
-    distinct: dict[tuple[str, ...], Finding] = {}
+    """Findings that say the same become one, with the lines of all."""
+    alike: dict[tuple[str, ...], list[Finding]] = {}
     for finding in findings:
-        key = (finding.check, finding.severity, finding.message)
-        first = distinct.setdefault(key, finding)
+        alike.setdefault((finding.check, finding.severity, finding.message), []).append(finding)
+    collapsed = []
+    for first, *others in alike.values():
         known = {place.line for place in first.locations}
-        more = [
-            replace(place, role="symptom") for place in finding.locations if place.line not in known
-        ]
-        places = (*first.locations, *more)[: max(_MOST_LOCATIONS, len(first.locations))]
-        distinct[key] = replace(first, locations=places)
-    return list(distinct.values())
+        more = {
+            place.line: replace(place, role="symptom")
+            for each in others
+            for place in each.locations
+            if place.line not in known
+        }
+        collapsed.append(replace(first, locations=(*first.locations, *more.values())))
+    return collapsed

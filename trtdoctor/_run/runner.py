@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from trtdoctor._files.names import display_path, sha256
-from trtdoctor._inputs.gathering import Gathered, InputFile
+from trtdoctor._inputs.gathering import InputFile
 from trtdoctor._inputs.readers import Kind
 from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import IdleChildren
 from trtdoctor._records.debugging import describe_crash
-from trtdoctor._records.errors import Interrupted, Skip
+from trtdoctor._records.errors import Skip
+from trtdoctor._records.lazy import optional
 from trtdoctor._records.release import Release
-from trtdoctor._records.result import CheckRun, Finding, Interface, Result, Subject
+from trtdoctor._records.result import CheckRun, Finding, Gap, Interface, Result, Subject
 from trtdoctor.evidence._machine import Machine
 
 from .check import Check
 from .examination import Examination
+from .job import Job
 from .registry import load_checks
 from .verdict import conclude
 
@@ -30,50 +32,48 @@ if TYPE_CHECKING:
 
 _EVIDENCE_NAMES = {
     "model": "a model", "engine": "an engine", "deployment": "a model", "program": "source code",
-    "log": "a log", "machine": "`trtdoctor env`",
+    "log": "a log", "machine": "`trtdoctor env`", "revision": "a model that is in the --baseline",
 }  # fmt: skip
-
-
-class Job(NamedTuple):
-    """`settings_for` gives the settings of a file, which a configuration may refine."""
-
-    inputs: Gathered
-    settings: Settings
-    settings_for: Callable[[Path], Settings]
-    command: str
-    progress: Callable[[str], None] = lambda _: None
-    configured_checks: Sequence[str] = ()
 
 
 class Runner:
     def __init__(self, job: Job, *, machine_only: bool = False) -> None:
-        self._job, self._machine_only = job, machine_only
-        self._registry = load_checks(job.settings.check_files)
+        self._job, self._machine_only, self._settings = job, machine_only, job.settings()
+        self._registry = load_checks(self._settings.check_files)
         # With a plugin that failed to load, its ids are unknown through no fault of the user's.
         if not self._registry.failures:
-            for check_id in (*job.configured_checks, *job.settings.select, *job.settings.ignore):
+            for check_id in (
+                *job.config.check_ids(),
+                *self._settings.select,
+                *self._settings.ignore,
+            ):
                 self._registry.get(check_id)
-        self._machine = Machine(job.settings.target, thorough=machine_only)
+        self._machine = Machine(self._settings.target, thorough=machine_only)
         self._subjects: list[Subject] = []
         self._findings: list[Finding] = []
         self._interfaces: list[Interface] = []
         self._releases: list[Release] = []
 
-    def _examination(self, settings: Settings) -> Examination:
-        return Examination(list(self._registry.checks.values()), settings)
+    def _examination(self, *paths: Path) -> Examination:
+        return Examination(list(self._registry.checks.values()), self._job.settings(*paths))
 
-    def _record(self, examination: Examination, subject: Subject) -> None:
+    def _record(self, examination: Examination, subject: Subject, *paths: Path) -> None:
         subject, findings = examination.finish(subject)
-        self._subjects.append(subject)
+        self._subjects.append(replace(subject, require=self._job.config.own_requirements(*paths)))
         self._findings += findings
 
     def _deployment(self, model: Path | None, plan: Path | None, idle: IdleChildren) -> None:
         from trtdoctor.evidence._deployment import Deployment
 
-        settings = self._job.settings_for(model or plan or Path())
-        examination = self._examination(settings)
-        with Deployment(model, plan, settings, self._job.progress, idle) as deployment:
-            if not settings.select:
+        from .accounting import account_for
+
+        paths = list(filter(None, [model, plan]))
+        examination = self._examination(*paths)
+        executed = tuple(self._job.code_from_config(*paths))
+        for notice in executed:
+            self._job.progress(notice)
+        with Deployment(model, plan, examination.settings, self._job.progress, idle) as deployment:
+            if not examination.settings.select:
                 deployment._start_build()
             if deployment.model:
                 examination.show("model", deployment.model)
@@ -81,18 +81,20 @@ class Runner:
                 self._load_messages(examination, deployment.engine)
             examination.show("engine", deployment.engine)
             examination.show("deployment", deployment)
-            subject = deployment._describe()
+            subject = account_for(deployment)
             self._interfaces += [subject.interface] if subject.interface else []
             self._releases += [deployment.target] if deployment.target else []
-        self._record(examination, subject)
+        self._record(
+            examination, replace(subject, assumptions=subject.assumptions + executed), *paths
+        )
 
     def _load_messages(self, examination: Examination, engine: Engine) -> None:
         """What TensorRT logs while it loads a plan is read like any other log."""
         from trtdoctor._logs.reading import read_lines
         from trtdoctor.evidence._log import Log
 
-        with contextlib.suppress(Skip, Interrupted, RuntimeError):
-            reading = read_lines(engine.file, engine.load.log, examination.signatures.patterns)
+        if loaded := optional(lambda: engine.load):
+            reading = read_lines(engine.file, loaded.log, examination.signatures.patterns)
             examination.show_messages(Log(reading, engine.backend.release, None))
 
     @property
@@ -110,68 +112,88 @@ class Runner:
     def _target(self, settings: Settings) -> Release | None:
         return settings.target or next(iter(self._releases), None) or self._machine.installed
 
-    def _sources(self, files: Sequence[InputFile]) -> None:
+    def _source(self, file: InputFile) -> None:
         from trtdoctor._source.analysis import analyse, read_source
         from trtdoctor.evidence._program import Program
 
-        unrelated = 0
-        for path, reader in files:
-            settings = self._job.settings_for(path)
-            examination = self._examination(settings)
-            subject = Subject(display_path(path), "source")
-            try:
-                held_against = (self._interface, self._target(settings))
-                analysis = analyse(subject.file, read_source(path), reader.language, *held_against)
-            except Exception as error:
-                # One file that the reader cannot cope with must not stop the others.
-                reason = (
-                    str(error)
-                    if isinstance(error, Skip)
-                    else f"reading {subject.file} crashed: {describe_crash(error)}"
-                )
-                examination.give_up(
-                    "program", "skipped" if isinstance(error, Skip) else "crashed", reason
-                )
-                self._record(examination, replace(subject, assumptions=(f"skipped: {reason}",)))
-                continue
-            if analysis is None:
-                unrelated += 1
-                continue
-            program = Program(analysis, *held_against)
-            examination.show("program", program)
-            examination.findings = program._unsilenced(examination.findings)
+        examination, name = self._examination(file.path), display_path(file.path)
+        held_against = (self._interface, self._target(examination.settings))
+        try:
+            analysis = analyse(name, read_source(file.path), file.reader.language, *held_against)
+        except Exception as error:
+            # One file that the reader cannot cope with must not stop the others.
+            if isinstance(error, Skip):
+                gap = Gap(str(error), "source")
+            else:
+                gap = Gap(f"reading it crashed: {describe_crash(error)}", effect="incomplete")
+            examination.give_up(
+                "program", "skipped" if isinstance(error, Skip) else "crashed", gap.reason
+            )
             self._record(
-                examination,
-                replace(subject, hashes={subject.file: sha256(path)}, assumptions=program.notes),
+                examination, Subject(name, "source", coverage="left-out", gaps=(gap,)), file.path
             )
-        if unrelated:
-            name = (
-                display_path(files[0].path)
-                if len(files) == 1
-                else f"{unrelated} source file{'s' * (unrelated > 1)}"
-            )
+            return
+        if analysis is None:
             self._subjects.append(Subject(name, "other source", assumptions=("no TensorRT calls",)))
+            return
+        program = Program(analysis, *held_against)
+        examination.show("program", program)
+        examination.findings = program._unsilenced(examination.findings)
+        gaps = tuple(Gap(reason, "source") for reason in analysis.gaps)
+        subject = Subject(
+            name, "source", {name: sha256(file.path)}, assumptions=program.notes[:1], gaps=gaps
+        )
+        self._record(examination, subject, file.path)
 
-    def _logs(self, files: Sequence[InputFile]) -> None:
-        for file in files:
-            self._log(file.path)
+    def _notebook(self, file: InputFile) -> None:
+        """Its saved output can be read as a log. Its cells are not followed."""
+        from trtdoctor._source.analysis import mentions_tensorrt
 
-    def _log(self, path: Path) -> None:
+        name = display_path(file.path)
+        if not mentions_tensorrt(file.path):
+            if file.named:
+                self._log(file)
+            else:
+                self._subjects.append(
+                    Subject(name, "other source", assumptions=("no TensorRT calls",))
+                )
+            return
+        reason = "a notebook's code is not analysed: export it with `jupyter nbconvert --to script`"
+        if file.named:
+            self._log(file, Gap(reason, effect="incomplete"))
+        else:
+            subject = Subject(name, "source", coverage="left-out", gaps=(Gap(reason, "source"),))
+            self._record(self._examination(file.path), subject, file.path)
+
+    def _log(self, file: InputFile, *gaps: Gap) -> None:
         from trtdoctor._logs.reading import read_log
         from trtdoctor.evidence._log import Log
 
-        settings = self._job.settings_for(path)
-        examination = self._examination(settings)
-        log = Log(read_log(path, examination.signatures.patterns), settings.target, self._interface)
+        examination = self._examination(file.path)
+        reading = read_log(file.path, examination.signatures.patterns)
+        log = Log(reading, examination.settings.target, self._interface)
         for program in log.programs:
             examination.show("program", program)
         examination.passed_signatures()
         examination.show_messages(log)
         examination.show("log", log)
-        self._record(examination, log._describe())
+        subject = log._describe(recognised=bool(examination.findings or gaps))
+        if subject.coverage == "left-out":
+            examination.withdraw_passes(subject.gaps[0].reason)
+        self._record(examination, replace(subject, gaps=subject.gaps + gaps), file.path)
+
+    def _account_for_the_rest(self) -> None:
+        config = self._job.config
+        self._subjects += [
+            Subject(display_path(path), kind, coverage="left-out", gaps=(gap,))
+            for path, kind, gap in self._job.inputs.left_out
+        ]
+        if config.file and config.unused:
+            gaps = tuple(map(Gap, config.unused))
+            self._subjects.append(Subject(display_path(config.file), "configuration", gaps=gaps))
 
     def _never_ran(self, check: Check) -> CheckRun:
-        settings = self._job.settings
+        settings = self._settings
         if check.id in settings.ignore or (settings.select and check.id not in settings.select):
             return CheckRun(check.id, "skipped", "switched off by select or ignore")
         kinds = [*check._handlers, *(["log"] if check._signatures else [])]
@@ -179,13 +201,13 @@ class Runner:
         return CheckRun(check.id, "skipped", f"needs {needs}")
 
     def run(self) -> Result:
-        job, settings = self._job, self._job.settings
+        job, settings = self._job, self._settings
         baseline = None
         if settings.baseline:
             from .stored import load_result
 
             baseline = load_result(settings.baseline)
-        machine_checks = self._examination(settings)
+        machine_checks = self._examination()
         surveying = threading.Thread(target=lambda: self._machine.environment, daemon=True)
         surveying.start()
         with contextlib.closing(IdleChildren()) as idle:
@@ -194,9 +216,14 @@ class Runner:
                     job.progress(f"checking {display_path(model or plan or Path())}")
                 self._deployment(model, plan, idle)
         # After the models, which code and logs are held against.
-        for kind, examine in ((Kind.SOURCE, self._sources), (Kind.LOG, self._logs)):
-            if files := [file for file in job.inputs.others if file.reader.kind is kind]:
-                examine(files)
+        examine: dict[Kind, Callable[[InputFile], None]] = {
+            Kind.SOURCE: self._source,
+            Kind.NOTEBOOK: self._notebook,
+            Kind.LOG: self._log,
+        }
+        for file in job.inputs.others:
+            examine[file.reader.kind](file)
+        self._account_for_the_rest()
         surveying.join()
         # A log or a source file may be from any machine, so only a model brings this one in.
         if self._machine_only or job.inputs.deployments:
@@ -211,7 +238,10 @@ class Runner:
             subjects=tuple(self._subjects),
             environments=(self._machine.environment,),
             explanations={
-                f.check: checks[f.check].explanation for f in self._findings if f.check in checks
+                each.check: checks[each.check].explanation
+                for finding in self._findings
+                for each in (finding, *finding.symptoms)
+                if each.check in checks
             },
             incomplete=self._registry.failures,
             commands=(job.command,),
@@ -219,4 +249,8 @@ class Runner:
             fail_on=settings.fail_on,
             require=settings.require,
         )
-        return conclude(result, baseline)
+        if baseline:
+            from .revisions import compared
+
+            result = compared(result, baseline, list(checks.values()))
+        return conclude(result)

@@ -2,41 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from trtdoctor._records.result import Finding, Location, rank
 
 
+def as_symptom(finding: Finding) -> list[Location]:
+    """The places that `finding` adds to its cause."""
+    first, *rest = finding.locations or (Location("symptom"),)
+    others = (place for place in rest if place.role == "symptom" and place.line)
+    return [replace(first, role="symptom", note=finding.message), *others]
+
+
+def with_symptoms(cause: Finding, symptoms: Sequence[Finding]) -> Finding:
+    places = list(cause.locations)
+    lines = {(place.file, place.line) for place in places}
+    for place in (place for symptom in symptoms for place in as_symptom(symptom)):
+        if not place.line or (place.file, place.line) not in lines:
+            lines.add((place.file, place.line))
+            places.append(place)
+    return replace(cause, locations=tuple(places), symptoms=(*cause.symptoms, *symptoms))
+
+
+def without_symptoms(finding: Finding) -> Finding:
+    added = {place for symptom in finding.symptoms for place in as_symptom(symptom)}
+    own = tuple(place for place in finding.locations if place not in added)
+    return replace(finding, locations=own, symptoms=())
+
+
+def _distance(symptom: Finding, cause: Finding) -> tuple[bool, bool]:
+    tensors = {place.tensor for place in symptom.locations if place.tensor}
+    return cause.check != symptom.check, all(
+        place.tensor not in tensors for place in cause.locations
+    )
+
+
 def fold_symptoms(findings: Sequence[Finding]) -> list[Finding]:
     """Attaches each finding to the one that caused it, if that one is at least as severe."""
-    kept = dict(enumerate(findings))
+    explained: dict[int, list[Finding]] = {index: [] for index in range(len(findings))}
     # Backwards, so that of two findings that could explain each other the first one stays.
-    for index in reversed(range(len(findings))):
-        symptom = kept[index]
-        causes = (
-            [
-                position
-                for position, cause in kept.items()
-                if position != index
-                and not {cause.check, "*"}.isdisjoint(symptom.caused_by)
-                and rank(cause) <= rank(symptom)
-            ]
-            if symptom.caused_by
-            else []
-        )
+    for index, symptom in reversed(list(enumerate(findings))):
+        causes = [
+            position
+            for position in (explained if symptom.caused_by else ())
+            if position != index
+            and (findings[position].check in symptom.caused_by or "*" in symptom.caused_by)
+            and rank(findings[position]) <= rank(symptom)
+        ]
         if causes:
-            best = min(
-                causes, key=lambda position: (kept[position].check != symptom.check, position)
-            )
-            cause, (first, *rest) = kept[best], symptom.locations or (Location("symptom"),)
-            moved = [replace(first, role="symptom", note=symptom.message)]
-            moved += [place for place in rest if place.role == "symptom" and place.line]
-            known = {(place.file, place.line) for place in cause.locations if place.line}
-            moved = [place for place in moved if (place.file, place.line) not in known]
-            kept[best] = replace(cause, locations=(*cause.locations, *moved))
-            del kept[index]
-    return sorted(kept.values(), key=rank)
+            best = min(causes, key=lambda position: _distance(symptom, findings[position]))
+            explained[best] += [symptom, *explained.pop(index)]
+    return sorted((with_symptoms(findings[i], each) for i, each in explained.items()), key=rank)
+
+
+def reported(
+    findings: Sequence[Finding], ignored: Collection[str], unselected: Collection[str]
+) -> list[Finding]:
+    """`findings`, folded, less those of the checks that are switched off.
+
+    An ignored cause takes its symptoms along, and an unselected one only the lines that sum up a
+    failure. Neither takes an inferred symptom, which may well be a fault of its own.
+    """
+
+    def goes_with(symptom: Finding, cause: Finding) -> bool:
+        follows = cause.check in ignored or (cause.check in unselected and "*" in symptom.caused_by)
+        return follows and symptom.confidence == "observed"
+
+    off = {*ignored, *unselected}
+    if not any(each.check in off for each in findings):
+        return fold_symptoms(findings)
+    taken = {
+        id(symptom)
+        for cause in fold_symptoms(findings)
+        for symptom in cause.symptoms
+        if goes_with(symptom, cause)
+    }
+    return fold_symptoms(
+        [each for each in findings if each.check not in off and id(each) not in taken]
+    )
 
 
 def confirmed(in_code: Sequence[Finding], logged: Sequence[Finding], log: str) -> list[Finding]:

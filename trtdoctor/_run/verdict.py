@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import collections
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from trtdoctor._records.result import CheckRun, Outcome, Result, rank
+from trtdoctor._records.result import CheckRun, Outcome, Result, Subject, rank
 
 # For one file, the outcome that says most wins. Across files, a skip must not hide behind a pass.
 _WITHIN_A_FILE: tuple[Outcome, ...] = ("crashed", "failed", "passed", "skipped")
@@ -32,9 +33,9 @@ def combine_runs(
 
 def _overall_checks(result: Result) -> tuple[CheckRun, ...]:
     by_kind: dict[str, list[CheckRun]] = {}
+    peers = collections.Counter(subject.kind for subject in result.subjects)
     for subject in result.subjects:
-        peers = sum(other.kind == subject.kind for other in result.subjects[:200])
-        prefix = f"{subject.file}: " if peers > 1 else ""
+        prefix = f"{subject.file}: " if peers[subject.kind] > 1 else ""
         by_kind.setdefault(subject.kind, []).extend(
             run._replace(reason=run.reason and prefix + run.reason) for run in subject.checks
         )
@@ -43,36 +44,71 @@ def _overall_checks(result: Result) -> tuple[CheckRun, ...]:
     return tuple(sorted(combine_runs([*runs, *(r for r in result.checks if r.check not in ran)])))
 
 
-def _missing_stages(result: Result) -> list[str]:
-    staged = [subject for subject in result.subjects if subject.stages]
-    missing = [
-        f"{subject.file}: the required stage {stage.stage} did not run: {stage.detail}"
-        for subject in staged
-        for stage in subject.stages
-        if stage.stage in result.require and stage.needed and not stage.ran
-    ]
-    unstaged = [
-        f"the required stage {stage} did not run: no model or engine was given"
-        for stage in result.require
-    ]
-    return missing if staged else unstaged
+def _unmet_requirements(result: Result) -> Iterator[str]:
+    for subject in result.subjects:
+        required = result.require if subject.require is None else subject.require
+        for stage in subject.stages:
+            if stage.stage in required and stage.needed and not stage.ran:
+                status = "was refused" if stage.refused else stage.status
+                yield f"{subject.file}: the required stage {stage.stage} {status}: {stage.detail}"
+        for gap in subject.gaps:
+            if gap.stage == "source" and "source" in required:
+                yield f"{subject.file}: the required stage source did not finish: {gap.reason}"
+    if not any(subject.stages for subject in result.subjects):
+        for name in result.require:
+            if name != "source":
+                yield f"the required stage {name} did not run: no model or engine was given"
 
 
-def conclude(result: Result, baseline: Result | None = None) -> Result:
+def _why_incomplete(result: Result) -> list[str]:
+    """The reasons that follow from the rest of `result`."""
+    lost = [
+        (each.file, gap.reason)
+        for each in result.subjects
+        for gap in each.gaps
+        if gap.effect == "incomplete"
+    ]
+    crashes = [
+        run.reason
+        for run in result.checks
+        if run.outcome == "crashed" and not any(reason in run.reason for _, reason in lost)
+    ]
+    return [*(f"{file}: {reason}" for file, reason in lost), *crashes, *_unmet_requirements(result)]
+
+
+def reopened(result: Result) -> Result:
+    """A concluded result less the reasons that `conclude` derives, so that its gate can change."""
+    derived = set(_why_incomplete(result))
+    return replace(result, incomplete=tuple(r for r in result.incomplete if r not in derived))
+
+
+def _with_coverage(subject: Subject) -> Subject:
+    if subject.coverage == "left-out":
+        return subject
+    crashed = any(run.outcome == "crashed" for run in subject.checks)
+    partly = crashed or any(gap.effect != "none" for gap in subject.gaps)
+    return replace(subject, coverage="partly-examined" if partly else "examined")
+
+
+def conclude(result: Result) -> Result:
     """Derives the outcomes and the verdict. `result.checks` may list checks that never ran."""
-    findings = result.findings
-    if baseline is not None:
-        known = {finding.fingerprint for finding in baseline.findings}
-        findings = tuple(replace(each, in_baseline=each.fingerprint in known) for each in findings)
-    checks = _overall_checks(result)
-    crashes = [f"{run.reason}" for run in checks if run.outcome == "crashed"]
-    lasting = [reason for reason in result.incomplete if "the required stage" not in reason]
-    incomplete = tuple(dict.fromkeys([*lasting, *crashes, *_missing_stages(result)]))
-    failed = any(map(result.gates, findings))
+    result = replace(
+        result,
+        findings=tuple(sorted(result.findings, key=rank)),
+        subjects=tuple(map(_with_coverage, result.subjects)),
+        checks=_overall_checks(result),
+    )
+    incomplete = tuple(dict.fromkeys([*result.incomplete, *_why_incomplete(result)]))
+    gaps = (
+        f"{each.file}: {gap.reason}"
+        for each in result.subjects
+        for gap in each.gaps
+        if gap.effect == "shown"
+    )
+    failed = any(map(result.gates, result.findings))
     return replace(
         result,
         verdict="fail" if failed else "incomplete" if incomplete else "pass",
-        findings=tuple(sorted(findings, key=rank)),
-        checks=checks,
         incomplete=incomplete,
+        gaps=tuple(dict.fromkeys(gaps)),
     )

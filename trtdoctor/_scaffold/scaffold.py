@@ -83,8 +83,8 @@ def render(
     )
 
 
-def scaffold(path: Path, settings: Settings, progress: Progress) -> str:
-    """Raises `Skip` if the tensors cannot be known."""
+def scaffold(path: Path, settings: Settings, progress: Progress) -> tuple[str, list[Path]]:
+    """The runner, and the model's data files. Raises `Skip` if the tensors cannot be known."""
     is_plan = reader_of(path).kind is Kind.PLAN
     with Deployment(
         None if is_plan else path, path if is_plan else None, settings, progress
@@ -100,10 +100,11 @@ def scaffold(path: Path, settings: Settings, progress: Progress) -> str:
             _ = model.profiles
             data_dependent = any(node.op in _DATA_DEPENDENT for node in model.nodes)
         name = f"{path.stem}.onnx" if is_plan else path.name
-        return render(
+        runner = render(
             name,
             deployment.interface,
             deployment.target,
             fp16=settings.fp16,
             data_dependent=data_dependent,
         )
+        return runner, list(map(Path, model.summary.data_files)) if model else []

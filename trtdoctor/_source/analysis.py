@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from trtdoctor._files.text import read_text
+from trtdoctor._files.text import is_binary, read_text
 from trtdoctor._records.errors import Skip
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import Interface
@@ -34,28 +35,46 @@ _SIGNS = (
 )
 
 
+_OF_TENSORRT = re.compile(r"(?:import|from) tensorrt|\btrt\.[A-Za-z]|nvinfer1|NvInfer")
+
+
 class Analysis(NamedTuple):
     file: str
     text: str
     language: str
     facts: Sequence[Fact]
-    notes: Sequence[str]
+    gaps: Sequence[str]
 
 
 def read_source(path: Path) -> str:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise Skip(f"it is larger than the limit of {MOST_BYTES >> 20} MiB")
-        return read_text(path)
+        text = read_text(path)
     except OSError as error:
         raise Skip(f"it cannot be read: {error.strerror}") from None
+    if is_binary(text):
+        raise Skip("it is not text")
+    return text
+
+
+def mentions_tensorrt(path: Path) -> bool:
+    """For a file of any size that is not parsed."""
+    with path.open(encoding="latin-1") as lines:
+        return any(
+            _OF_TENSORRT.search(line) for line in lines if len(line) < 1000 or "tensorrt" in line
+        )
+
+
+def may_use_tensorrt(text: str) -> bool:
+    return any(sign in text for sign in _SIGNS)
 
 
 def analyse(
     file: str, text: str, language: str, interface: Interface | None, release: Release | None
 ) -> Analysis | None:
     """None if the code does not use TensorRT."""
-    if not any(sign in text for sign in _SIGNS):
+    if not may_use_tensorrt(text):
         return None
     from trtdoctor._source.interpreter.entry_points import walk_file
     from trtdoctor._source.state.walk import Walk
@@ -76,6 +95,10 @@ def analyse(
         raise Skip("it is nested too deeply to be followed") from None
     finally:
         sys.setrecursionlimit(limit)
-    if Event.USES_TENSORRT not in walk.seen:
+    gaps = list(source.notes)
+    if walk.cut_short:
+        gaps.append(f"it is too intricate: calls were passed over from line {min(walk.cut_short)}")
+    # What was not read may be just where TensorRT is used.
+    if Event.USES_TENSORRT not in walk.seen and not (gaps and _OF_TENSORRT.search(text)):
         return None
-    return Analysis(file, text, language, found, source.notes)
+    return Analysis(file, text, language, found, gaps)

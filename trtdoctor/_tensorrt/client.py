@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import Answer, Progress, Worker
 from trtdoctor._records.engine import Backend
-from trtdoctor._records.errors import Skip
+from trtdoctor._records.errors import NotApplicable
 from trtdoctor._records.lazy import once
 
 if TYPE_CHECKING:
@@ -40,14 +40,15 @@ class TensorRT:
         self._modules = list(filter(_installed, wanted[settings.backend]))
         make = functools.partial(_service, self._modules, settings)
         self._worker = Worker("TensorRT", make, progress=progress)
+        self.mishaps = self._worker.mishaps
 
     @once
     def _starting(self) -> Callable[[], Backend]:
         if self._settings.backend == "none":
-            raise Skip("--backend none was given")
+            raise NotApplicable("--backend none was given")
         if not self._modules:
             missing = "tensorrt" if self._settings.backend == "tensorrt" else "tensorrt-rtx"
-            raise Skip(f"no TensorRT is installed: `pip install {missing}`")
+            raise NotApplicable(f"no TensorRT is installed: `pip install {missing}`")
         return self.submit(lambda child: child.backend(), doing="starting")
 
     def start(self) -> None:

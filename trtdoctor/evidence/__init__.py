@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Constant,
         Culprit,
         Flaw,
+        HiddenFaults,
         Mixing,
         ModelInputs,
         Node,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
         Drawing,
         Edge,
         Environment,
+        Gap,
         Interface,
         Library,
         Load,
@@ -66,23 +68,24 @@ if TYPE_CHECKING:
     from ._machine import Machine
     from ._model import Model
     from ._program import Program
+    from ._revision import Revision
 
 __all__ = [
     "ApiUse", "Backend", "BareBuild", "BatchFault", "Buffer", "Build", "CheckRun", "Command",
     "Constant", "Culprit", "Deployment", "Drawing", "Edge", "Engine", "EngineRun", "Environment",
-    "Executed", "FirstProfileSlots", "Flaw", "ImplicitBatch", "Inspection", "Interface", "Library",
-    "Load", "Loaded", "Log", "Machine", "Message", "Mixing", "Model", "ModelInputs", "NegativeSize",
-    "Node", "OutputRun", "Overflow", "PlanHeader", "ProfileClash", "ProfileProblem",
-    "ProfileRequest", "Program", "Range", "Rejection", "Release", "RowError", "RowStudy", "Run",
-    "Settings", "Side", "Stage", "Subject", "Summary", "Survey", "Tensor", "TensorRTCall",
-    "Tolerance", "TypedBuffer", "UnsetAddresses", "UnsetShapes",
+    "Executed", "FirstProfileSlots", "Flaw", "Gap", "HiddenFaults", "ImplicitBatch", "Inspection",
+    "Interface", "Library", "Load", "Loaded", "Log", "Machine", "Message", "Mixing", "Model",
+    "ModelInputs", "NegativeSize", "Node", "OutputRun", "Overflow", "PlanHeader", "ProfileClash",
+    "ProfileProblem", "ProfileRequest", "Program", "Range", "Rejection", "Release", "Revision",
+    "RowError", "RowStudy", "Run", "Settings", "Side", "Stage", "Subject", "Summary", "Survey",
+    "Tensor", "TensorRTCall", "Tolerance", "TypedBuffer", "UnsetAddresses", "UnsetShapes",
 ]  # fmt: skip
 
 # The lightest first, as a name is looked for in each in turn.
 _HOMES = (
     ".._records.result", ".._records.release", ".._records.model", ".._records.engine",
     ".._records.profiles", ".._options.settings", ".._inputs.plan", ".._source.facts",
-    ".._logs.pasted", "._log", "._program", "._machine", "._engine", "._deployment",
+    ".._logs.pasted", "._revision", "._log", "._program", "._machine", "._engine", "._deployment",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

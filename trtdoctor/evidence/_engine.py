@@ -12,7 +12,7 @@ from trtdoctor._files.names import display_path
 from trtdoctor._inputs.plan import PlanHeader, read_header
 from trtdoctor._options.settings import Settings
 from trtdoctor._records.engine import Backend, Executed, Loaded
-from trtdoctor._records.errors import Interrupted, Skip
+from trtdoctor._records.errors import Interrupted, NotApplicable, Skip
 from trtdoctor._records.lazy import once
 from trtdoctor._records.model import ModelInputs, Tolerance
 from trtdoctor._records.release import Release
@@ -96,9 +96,9 @@ class Engine:
             ):
                 raise Skip(f"the plan is from {release}, and this machine has {installed}")
         if self.backend.gpu is None:
-            raise Skip(f"running an engine needs a GPU, and {self.backend.no_gpu_reason}")
+            raise NotApplicable(f"running an engine needs a GPU, and {self.backend.no_gpu_reason}")
         if self.path is None and not (self.model and self.model.build.has_plan):
-            raise Skip("no engine was built")
+            raise NotApplicable("no engine was built")
 
     @once
     def load(self) -> Loaded:
@@ -112,7 +112,7 @@ class Engine:
         except Interrupted as error:
             return Loaded(None, (str(error),))
         if loaded.interface is None and self.path is None and self.backend.release.rtx:
-            raise Skip(f"{self.backend.release} cannot run on {self.backend.gpu}")
+            raise NotApplicable(f"{self.backend.release} cannot run on {self.backend.gpu}")
         return loaded
 
     @once

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from trtdoctor._logs import pasted
 from trtdoctor._logs.entries import ERROR, MOST_ENTRIES, Entry, clean, is_error
 from trtdoctor._logs.patterns import compiled
-from trtdoctor._logs.reading import Reading
+from trtdoctor._logs.reading import PASTED_BYTES, Reading
 from trtdoctor._logs.stream import MOST_LINE_BYTES
 from trtdoctor._records.errors import Skip
 from trtdoctor._records.lazy import once
 from trtdoctor._records.profiles import ProfileProblem, resolve_profiles
 from trtdoctor._records.release import Release
-from trtdoctor._records.result import Interface, Location, Subject, Tensor
+from trtdoctor._records.result import Gap, Interface, Location, Subject, Tensor
 
 if TYPE_CHECKING:
     from ._program import Program
 
 _EXCERPT_CHARACTERS = 600
+_MOST_PROGRAMS = 50
 
 
 class Message:
@@ -33,16 +36,15 @@ class Message:
 
     def __init__(self, log: Log, entry: Entry, match: re.Match[str] | None = None) -> None:
         self.log, self.text, self.count = log, entry.text, entry.count
-        self._entry, self._groups = entry, match.groupdict() if match else {}
-        self.line = entry.line
+        self._entry, self._match = entry, match
+        self._groups = match.groupdict() if match else {}
         # Unprefixed messages in a row read as one wrapped message; point at the right one.
-        for offset, line in enumerate(
-            entry.lines if match and not ERROR.search(entry.lines[0]) else ()
-        ):
-            if match and match.re.search(line):
-                self.line = entry.line + offset
-                self.text = " ".join(" ".join(entry.lines[offset:]).split())
-                break
+        marks = [] if ERROR.search(entry.lines[0]) else [match.re] if match else [ERROR]
+        starts = (i for mark in marks for i, line in enumerate(entry.lines) if mark.search(line))
+        self._start = next(starts, 0)
+        self.line = entry.line + self._start
+        if self._start and match:
+            self.text = " ".join(" ".join(entry.lines[self._start :]).split())
 
     def __getitem__(self, group: str) -> str:
         return (self._groups.get(group) or "").strip()
@@ -73,7 +75,7 @@ class Message:
             self.log.file,
             line=line,
             note=", ".join(notes) or None,
-            excerpt=self.text[:_EXCERPT_CHARACTERS],
+            excerpt=self._entry.own_text(self._start, self._match)[:_EXCERPT_CHARACTERS],
         )
 
 
@@ -155,35 +157,60 @@ class Log:
         return resolve_profiles([command.profile], interface)[1]
 
     @once
+    def _code_blocks(self) -> list[tuple[int, str]]:
+        if not (blocks := list(pasted.find_code(self._lines_if(b"```")))):
+            return []
+        from trtdoctor._source.analysis import may_use_tensorrt
+
+        return [(line, code) for line, code in blocks if may_use_tensorrt(code)]
+
+    @once
     def programs(self) -> tuple[Program, ...]:
         """The code in Markdown fences."""
         found = []
-        for code in pasted.find_code(self._lines_if(b"```")):
+        for line, code in self._code_blocks[:_MOST_PROGRAMS]:
             from trtdoctor._source.analysis import analyse
 
             from ._program import Program
 
+            # A fence as often holds a log, or half a function.
             with contextlib.suppress(Skip):
                 language = "cpp" if code.count(";\n") > 2 else "python"
-                if analysis := analyse(self.file, code, language, self.interface, self.release):
+                numbered = "\n" * (line - 1) + code
+                if analysis := analyse(self.file, numbered, language, self.interface, self.release):
                     found.append(Program(analysis, self.interface, self.release))
         return tuple(found)
 
-    def _describe(self) -> Subject:
-        notes = [f"{self._reading.collector.line_count:,} lines read"]
-        if self._reading.has_long_line:
-            notes.append(f"of a line over {MOST_LINE_BYTES >> 20} MiB, only the two ends were read")
+    def _gaps(self) -> Iterator[Gap]:
+        reading = self._reading
+        if dropped := reading.collector.dropped:
+            reason = f"{dropped:,} messages were dropped, past the limit of {MOST_ENTRIES:,}"
+            yield Gap(reason, effect="incomplete")
+        if reading.has_long_line:
+            reason = f"of a line over {MOST_LINE_BYTES >> 20} MiB, only the two ends were read"
+            yield Gap(reason)
+        if len(self._code_blocks) > _MOST_PROGRAMS:
+            yield Gap(f"only its first {_MOST_PROGRAMS} blocks of code were analysed", "source")
+        if reading.has_late_paste:
+            yield Gap(f"what was pasted past {PASTED_BYTES >> 10} KiB was read only as a log")
+
+    def _describe(self, recognised: bool) -> Subject:
+        """`recognised` is set if a check already made something of it."""
+        reading = self._reading
+        subject = Subject(self.file, "log", {self.file: reading.hash.hexdigest()})
+        if not (
+            recognised
+            or reading.is_of_tensorrt
+            or self.inspection
+            or self.commands
+            or self.programs
+        ):
+            gap = Gap(f"nothing in it was recognised: {reading.what_it_is}", effect="incomplete")
+            return replace(subject, coverage="left-out", gaps=(gap,))
+        count = reading.collector.line_count
+        notes = [f"{count:,} line{'' if count == 1 else 's'} read"]
         notes += [f"{self.release}, as the text says"] if self.release and not self._target else []
-        if self._reading.collector.dropped:
-            notes.append(
-                f"{self._reading.collector.dropped:,} lines were not read, "
-                f"as the limit of {MOST_ENTRIES:,} distinct messages was passed"
-            )
         interface = self.inspection.interface if self.inspection else None
-        return Subject(
-            self.file,
-            "log",
-            {self.file: self._reading.hash.hexdigest()},
-            assumptions=tuple(notes),
-            interface=interface,
+        return replace(
+            subject, assumptions=tuple(notes), interface=interface, gaps=tuple(self._gaps())
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,11 +14,12 @@ from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import Answer, IdleChildren, Progress
 from trtdoctor._records.batch_axes import hypotheses, with_axes
 from trtdoctor._records.engine import Backend, Build
-from trtdoctor._records.errors import Interrupted, Skip
+from trtdoctor._records.errors import Interrupted, NotApplicable, Skip
 from trtdoctor._records.lazy import once
 from trtdoctor._records.model import (
     BatchFault,
     Flaw,
+    HiddenFaults,
     ModelInputs,
     Node,
     Overflow,
@@ -193,7 +195,7 @@ class Model:
     def _require_batch(self) -> None:
         if not self.inputs.batched:
             hint = "; name it with --batch-axis" if self.interface.dynamic_inputs else ""
-            raise Skip(f"no input has a dynamic batch axis{hint}")
+            raise NotApplicable(f"no input has a dynamic batch axis{hint}")
 
     @once
     def batch_faults(self) -> tuple[BatchFault, ...]:
@@ -209,6 +211,14 @@ class Model:
         self._require_batch()
         return self._ask_of_runs(
             lambda child: child.row_study(self.given_profiles), "comparing rows"
+        )
+
+    @once
+    def hidden_faults(self) -> HiddenFaults:
+        """The faults that those of `batch_faults` and `row_study` keep from showing."""
+        self._require_batch()
+        return self._ask_of_runs(
+            lambda child: child.hidden_faults(self.given_profiles), "looking behind a fault"
         )
 
     @once
@@ -263,8 +273,8 @@ class Model:
             return Build("crashed", errors=(str(error),))
 
     def shape_flags(self) -> str:
-        """The profiles, as flags of trtexec and of trtdoctor."""
-        return " ".join(trtexec_flags(self.interface._replace(profiles=self.profiles)))
+        """The profiles, as flags of trtexec and of trtdoctor, quoted for a shell."""
+        return shlex.join(trtexec_flags(self.interface._replace(profiles=self.profiles)))
 
     def _feeds(self, shapes: dict[str, Shape]) -> bytes:
         return self._ask_of_runs(

@@ -45,7 +45,7 @@ class Program:
         self.file, self.language = analysis.file, analysis.language
         self.interface, self.release = interface, release
         held_to = f"held to {release}" if release else "no release is known: give --target"
-        self.notes = (held_to, *analysis.notes)
+        self.notes = (held_to, *analysis.gaps)
         self._lines, self._found = analysis.text.split("\n"), analysis.facts
         self.calls = tuple(sorted(self._of(facts.TensorRTCall), key=lambda call: call.line))
         self.negative_sizes = self._of(facts.NegativeSize)

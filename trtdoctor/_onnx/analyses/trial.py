@@ -13,7 +13,7 @@ from trtdoctor._onnx.execute.runtime import RunError
 from trtdoctor._onnx.execute.stepper import shape_of
 from trtdoctor._onnx.file import graphs
 from trtdoctor._onnx.inputs.samples import Array, Sampler, Style
-from trtdoctor._records.errors import Skip
+from trtdoctor._records.errors import NotApplicable, Skip
 from trtdoctor._records.model import BatchFault, ModelInputs, RowStudy
 from trtdoctor._records.result import Shape
 
@@ -113,7 +113,7 @@ class Trial:
         return growth(self.output_shapes.get(output, {}))
 
     @functools.cached_property
-    def _from_batch(self) -> set[str]:
+    def from_batch(self) -> set[str]:
         batched = [tensor.name for tensor in self.inputs.tensors if tensor.batch_axis is not None]
         return graphs.downstream(self.reference.nodes, batched, values_only=True)
 
@@ -137,7 +137,7 @@ class Trial:
         return not self.failing and all(
             looks_sound(shapes, declared.get(name), self.inputs.tensors)
             for name, shapes in self.output_shapes.items()
-            if name in self._from_batch
+            if name in self.from_batch
         )
 
     def trace(self, batches: Iterable[int]) -> BatchTrace:
@@ -206,7 +206,7 @@ class Trial:
             name
             for name in self.output_shapes
             if name not in broken
-            and name in self._from_batch
+            and name in self.from_batch
             and isinstance(sample[name], np.ndarray)
         ]
         # A (batch, batch) output is by design, unless the file declares one of those axes fixed.
@@ -218,7 +218,7 @@ class Trial:
             and sum(isinstance(size, str) for size in t.shape or "??") < 2
         ]
         comparable = [name for name in names if self.growth(name).follows]
-        padded = graphs.data_sized(model.graph, self._from_batch) if random else set()
+        padded = graphs.data_sized(model.graph, self.from_batch) if random else set()
         uncompared = [
             n for n in names if n not in comparable + suspects or (n in random and n in padded)
         ]
@@ -229,7 +229,7 @@ class Trial:
             for name in uncompared
         ]
         if not comparable + suspects:
-            raise Skip("no output has a row for each sample that could be compared")
+            raise NotApplicable("no output has a row for each sample that could be compared")
 
         traced, rounding_only = batches[0], set[str]()
         for batch in batches:

@@ -12,6 +12,7 @@ from trtdoctor._onnx.file import graphs
 from trtdoctor._onnx.file.model_file import InvalidModel, ModelFile
 from trtdoctor._records.errors import Skip
 
+from .kernels import Kernels
 from .runtime import LARGE_MODEL_BYTES, RunError, Session, copy_graph, opsets
 
 _UNKNOWN_OPERATOR = re.compile(
@@ -79,11 +80,13 @@ class Reference:
         self.not_run = [value.name for value in graph.output if value.name in lost]
         self.outputs = list(dict.fromkeys(v.name for v in graph.output if v.name not in lost))
         self.frontier: list[str] = []
+        self.runs_a_node = True
         if blocked:
             inputs = [tensor.name for tensor in self.model.interface.inputs]
             data = graphs.downstream(self.nodes, inputs, values_only=True)
             read = (name for node in self.lost_nodes for name in graphs.needs(node))
             self.frontier = [n for n in dict.fromkeys(read) if n in data and n not in self.outputs]
+            self.runs_a_node = not data <= set(inputs)
         if not self.outputs + self.frontier:
             operators = ", ".join(sorted({node.op_type for node in self.foreign.values()}))
             raise Skip(f"onnxruntime cannot run {operators}, on which the whole model depends")
@@ -140,6 +143,10 @@ class Reference:
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         return self._open().run(feeds)
+
+    def kernels(self) -> Kernels:
+        """What runs its nodes one at a time."""
+        return Kernels(self.model, self.loop_seconds)
 
     def release(self) -> None:
         """Frees a large model's weights before another pass reads them."""

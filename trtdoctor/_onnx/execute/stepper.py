@@ -17,7 +17,7 @@ from onnx import GraphProto, NodeProto, TensorProto
 from trtdoctor._onnx.file import graphs
 from trtdoctor._records.result import Shape
 
-from .kernels import Kernels, Untraceable, is_plain
+from .kernels import Untraceable, is_plain
 from .reference import Reference
 from .runtime import RunError
 
@@ -85,7 +85,7 @@ class Stepper:
     ) -> None:
         reference.release()
         self._reference, self._model = reference, reference.model
-        self._kernels = Kernels(reference.model, reference.loop_seconds)
+        self._kernels = reference.kernels()
         self._adjust, self._load = adjust, load
         self._lanes = range(len(feeds))
         self._order = itertools.count()

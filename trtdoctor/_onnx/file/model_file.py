@@ -38,6 +38,23 @@ class InvalidModel(Exception):
         self.flaw = Flaw(message, fix, node)
 
 
+def _refuse_damaged_names(proto: onnx.ModelProto) -> None:
+    """Protobuf hands over bytes where a string is not UTF-8, and nothing else expects that."""
+    names: list[object] = [each.domain for each in proto.opset_import]
+    for graph in graphs.all_graphs(proto.graph):
+        values = [*graph.input, *graph.output]
+        names += [each.name for each in values] + [each.name for each in graph.initializer]
+        names += [dim.dim_param for each in values for dim in each.type.tensor_type.shape.dim]
+        for node in graph.node:
+            names += [node.name, node.op_type, node.domain, *node.input, *node.output]
+            names += [each.name for each in node.attribute]
+    for name in names:
+        if isinstance(name, bytes):
+            raise InvalidModel(
+                f"the file is damaged: the name {name!r} is not text", "Copy or export it again."
+            )
+
+
 def _read(path: Path) -> onnx.ModelProto:
     with path.open("rb") as file:
         head = file.read(256)
@@ -46,6 +63,7 @@ def _read(path: Path) -> onnx.ModelProto:
     try:
         proto = read_skeleton(path)
         if proto.HasField("graph"):
+            _refuse_damaged_names(proto)
             return proto
     except Truncated as error:
         if head[0] == 0x08:

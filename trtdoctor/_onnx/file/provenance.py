@@ -15,7 +15,7 @@ _FRAMEWORK = re.compile(r"[/\\]torch[/\\]|^<")
 
 
 def exporter_of(model: ModelProto) -> Literal["torchscript", "dynamo", "tensorflow", "other"]:
-    producer = model.producer_name.lower()
+    producer = str(model.producer_name).lower()
     if "torch" in producer:
         is_dynamo = any(node.name.startswith("node_") for node in model.graph.node[:50])
         return "dynamo" if is_dynamo else "torchscript"
@@ -24,7 +24,7 @@ def exporter_of(model: ModelProto) -> Literal["torchscript", "dynamo", "tensorfl
 
 def source_of(node: NodeProto) -> str:
     """The PyTorch module and source line of `node`, as far as the file has them."""
-    notes = {entry.key: entry.value for entry in node.metadata_props}
+    notes = {entry.key: str(entry.value) for entry in node.metadata_props}
     scopes = re.findall(r"'([^']*)'", notes.get("pkg.torch.onnx.name_scopes", ""))
     if len(scopes) > 1:
         module = scopes[-2]
@@ -34,7 +34,7 @@ def source_of(node: NodeProto) -> str:
 
     # The innermost frame comes last in a traceback, and first in TorchScript's list.
     frames = _FRAME.findall(notes.get("pkg.torch.onnx.stack_trace", ""))[::-1]
-    for file, line, code in frames or _SCRIPT_FRAME.findall(node.doc_string):
+    for file, line, code in frames or _SCRIPT_FRAME.findall(str(node.doc_string)):
         if not _FRAMEWORK.search(file):
             parts.append(
                 f"from {PureWindowsPath(file).name}:{line}" + (f" `{code}`" if code else "")

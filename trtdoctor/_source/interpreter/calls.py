@@ -106,11 +106,8 @@ def follow(
             fitting, key=lambda f: (f in active, len(f.routine.parameters)), default=function
         )
     routine, given = function.routine, [*arguments, *keywords.values()]
-    if (
-        walk.out_of_steps
-        or len(walk.frames) > _DEEPEST
-        or any(frame.function and frame.function.routine is routine for frame in walk.frames)
-    ):
+    recursive = any(frame.function and frame.function.routine is routine for frame in walk.frames)
+    if recursive or walk.gives_up(too_deep=len(walk.frames) > _DEEPEST):
         lose_track([*given, *filter(None, [this])])
         return source()
     walk.visited.add(routine)
@@ -167,7 +164,7 @@ def instantiate(
         member
         for each in of.lineage()
         for member in each.members
-        if not (nested or walk.out_of_steps)
+        if not (nested or walk.gives_up())
     ):
         instance.fields[member.name] = typed(expressions.evaluate(walk, member.value), member.type)
     walk.frames.pop()

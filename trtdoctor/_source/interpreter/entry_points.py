@@ -129,7 +129,7 @@ class _Entries:
                         self._reach(walk.names_under_version_tests),
                     )
                 if function.routine not in walk.visited:
-                    walk.steps = 0
+                    walk.start_entry_point()
                     names = {
                         function.routine.name,
                         function.member_of.name if function.member_of else "",
@@ -180,7 +180,7 @@ def walk_file(walk: Walk) -> list[Fact]:
         statements.hoist(walk, walk.source.body) if walk.cpp else walk.source.body
     )
     for statement in body:
-        walk.steps = 0
+        walk.start_entry_point()
         statements.run(walk, [statement])
     _Entries(walk).run()
     return list(_in_light_of_the_file(walk))

@@ -80,6 +80,16 @@ def identify(walk: Walk, owner: Value, written: ast.expr, member: str) -> None:
         owner.kind = _kinds_by_use(
             *(function.routine.body if function and is_local else walk.source.body)
         ).get(spelling, "")
+        # A parameter on which only shapes are read: its name is all that tells it from a context.
+        parameters = [each.name for each in function.routine.parameters] if function else []
+        reads_shape = member.lower().endswith(("shape", "dimensions"))
+        if (
+            not owner.kind
+            and reads_shape
+            and spelling in parameters
+            and spelling.lower().rstrip("_").endswith("engine")
+        ):
+            owner.kind = "engine"
 
 
 def _of_class(walk: Walk, owner: Value, name: str, of: Class) -> Value | None:

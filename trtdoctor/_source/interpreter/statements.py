@@ -24,6 +24,7 @@ _EXITS = frozenset({"exit", "_exit", "abort", "quit", "terminate"})
 def run(walk: Walk, body: Sequence[ast.stmt]) -> Ending:
     for statement in body:
         walk.steps += 1
+        walk.line = getattr(statement, "lineno", walk.line)
         if ending := _statement(walk, statement):
             return ending
     return None

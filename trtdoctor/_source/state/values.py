@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 UNKNOWN: Any = type("Unknown", (), {"__repr__": lambda _: "?"})()
 ITEMS = "<items>"
+_LONGEST = 128
 
 # Tags say what a value was computed from. Each unknown source adds a number of its own.
 _Tag = enum.Enum("_Tag", "VERSION ELEMENT_SIZE ASSUMED RESOLVED ENGINE_SHAPE FIXED_AXIS")
@@ -152,6 +153,9 @@ def derived(step: str, *operands: Value, **properties: Any) -> Value:
 
 def collection(items: Iterable[Item | Value], kind: str = "") -> Value:
     held = tuple(each if isinstance(each, Item) else Item(each) for each in items)
+    if len(held) > _LONGEST:
+        # A list that is doubled in a loop would otherwise take all the memory there is.
+        held = (*held[: _LONGEST - 1], held[-1]._replace(spread="many"))
     return derived("[]", *(item.value for item in held[:8]), fields={ITEMS: held}, kind=kind)
 
 

@@ -22,6 +22,9 @@ Path = Callable[[], Ending]
 
 # For each entry point. Past this, calls are no longer followed and loops make one pass.
 MOST_STEPS = 40_000
+# For a whole file. Past this, each entry point gets only enough for its own statements.
+MOST_STEPS_IN_ALL = 100_000
+_FEWEST_STEPS = 100
 
 
 class Branch(NamedTuple):
@@ -52,7 +55,10 @@ class Walk:
         self.thread_depth = 0
         self.being_replaced: tuple[int, str] | None = None
         self.profile_events = 0
-        self.steps = 0
+        self.steps = self.line = 0
+        self._last_step = MOST_STEPS
+        # The lines at which a call or a pass of a loop was passed over for lack of steps.
+        self.cut_short: set[int] = set()
 
     @property
     def frame(self) -> Frame:
@@ -60,7 +66,18 @@ class Walk:
 
     @property
     def out_of_steps(self) -> bool:
-        return self.steps > MOST_STEPS
+        return self.steps > self._last_step
+
+    def start_entry_point(self) -> None:
+        allowed = min(MOST_STEPS, max(MOST_STEPS_IN_ALL - self.steps, _FEWEST_STEPS))
+        self._last_step = self.steps + allowed
+
+    def gives_up(self, too_deep: bool = False) -> bool:
+        """Whether to pass over what comes next, which is then remembered."""
+        if too_deep or self.out_of_steps:
+            self.cut_short.add(self.line)
+            return True
+        return False
 
     def record(self, fact: Fact) -> None:
         self.facts[type(fact), fact] = fact._replace(file=self.file)
@@ -147,7 +164,7 @@ class Walk:
             items = items if iterable.kind == "range" else [*items, *elements(iterable)]
         outer, ending = self.frame.deferred.pop("loop", []), None
         for number, item in enumerate(items):
-            if number and (self.out_of_steps or (uncounted and events == self.profile_events)):
+            if number and ((uncounted and events == self.profile_events) or self.gives_up()):
                 break
             self.frame.passes.append(Pass(item.spread, item.value))
             ending = body(item.value)

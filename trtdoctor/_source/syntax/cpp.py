@@ -76,6 +76,8 @@ class _Lowering:
         return Routine(name_only, parameters, body, base_type(scopes[-1]) if scopes else "")
 
     def _initialiser(self, node: Node) -> ast.stmt:
+        if not parts(node):
+            return self.expressions.at(node, ast.Pass())
         # The member's type may be declared in another file, so it is looked up when this runs.
         name = text_of(parts(node)[0])
         value = self.expressions.at(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from trtdoctor._records.engine import Backend
-from trtdoctor._records.errors import Skip, UsageError
+from trtdoctor._records.errors import NotApplicable, Skip, UsageError
 from trtdoctor._records.release import Release
 
 from .cuda import CudaError, Driver
@@ -43,7 +43,8 @@ def _import_first(modules: Sequence[str], gpu: str | None, no_gpu: str) -> tuple
             return trt, release
         reasons.append(f"{release} is older than 8.5, the oldest that trtdoctor drives")
     hint = "" if "tensorrt_rtx" in modules else "; `pip install tensorrt-rtx` builds with no GPU"
-    raise Skip("; ".join(reasons) + hint)
+    needs_gpu = gpu is None and "tensorrt_rtx" not in modules
+    raise (NotApplicable if needs_gpu else Skip)("; ".join(reasons) + hint)
 
 
 class Adapter:

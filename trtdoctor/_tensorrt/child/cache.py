@@ -5,11 +5,23 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 from pathlib import Path
 
 from trtdoctor._files.writing import atomic_file
 
 MOST_BYTES = 4 << 30
+_ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.(plan|timing)")
+
+
+def _read(path: Path) -> bytes | None:
+    """An entry starts with the digest of the rest, which no other program's file does."""
+    try:
+        with path.open("rb") as file:
+            digest, data = file.read(32), file.read()
+    except OSError:
+        return None
+    return data if hashlib.sha256(data).digest() == digest else None
 
 
 class Cache:
@@ -21,14 +33,9 @@ class Cache:
 
     def get(self, kind: str, key: object) -> bytes | None:
         path = self._path(kind, key)
-        try:
-            with path.open("rb") as file:
-                digest, data = file.read(32), file.read()
-        except OSError:
-            return None
         with contextlib.suppress(OSError):
             os.utime(path)
-        return data if hashlib.sha256(data).digest() == digest else None
+        return _read(path)
 
     def put(self, kind: str, key: object, data: bytes) -> None:
         if len(data) > self._limit:
@@ -41,10 +48,11 @@ class Cache:
             self._evict()
 
     def _evict(self) -> None:
-        """Removes the entries that were used longest ago."""
-        entries = [(path.stat(), path) for path in self._folder.iterdir()]
+        """Removes the entries that were used longest ago. The folder may hold others' files too."""
+        ours = (path for path in self._folder.iterdir() if _ENTRY_NAME.fullmatch(path.name))
+        entries = [(path.stat(), path) for path in ours]
         total = 0
         for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
             total += status.st_size
-            if total > self._limit:
+            if total > self._limit and _read(path) is not None:
                 path.unlink(missing_ok=True)
