@@ -71,6 +71,15 @@ def test_one_more_faulty_node_fails(known, new, chained, expected):
     assert (finding.check, finding.locations[0].node) == (expected, f"y{len(known)}")
 
 
+def test_many_faulty_nodes_make_three_findings_that_name_them_all():
+    found = faults(check(model(*["mixes"] * 6)))
+    assert [[p.node for p in each.locations if p.node] for each in found] == [
+        ["y0"],
+        ["y1"],
+        ["y2", "y3", "y4", "y5"],
+    ]
+
+
 def test_ignoring_one_check_does_not_hide_the_fault_behind_it():
     ignore = ["static-output-batch"]
     assert check(model("crashes", "sound", chained=True), ignore=ignore).verdict == "pass"
@@ -131,7 +140,7 @@ def test_one_more_copy_of_a_faulty_line_fails():
 def test_a_first_release_baseline_still_holds_what_its_lists_left_out():
     record(model(*["merges"] * 5))
     stored = json.loads(Path("old.json").read_text())
-    stored["findings"] = [each for each in stored["findings"] if each["severity"] == "error"][:3]
+    stored["findings"] = [each for each in stored["findings"] if each["severity"] == "error"][:2]
     for record_ in (*stored["subjects"], *stored["findings"]):
         for key in ("coverage", "gaps", "symptoms"):
             record_.pop(key, None)

@@ -15,7 +15,7 @@ from trtdoctor._records.result import CheckRun, Finding, Location, Outcome, Subj
 
 from .baseline import fingerprinted
 from .check import Check
-from .symptoms import confirmed, reported
+from .symptoms import condensed, confirmed, reported
 from .verdict import combine_runs
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class Examination:
             CheckRun(each.check, "failed") for each in self.findings if each.severity != "info"
         ]
         runs = [run for run in combine_runs(self._runs + failed) if run.check not in self._silent]
-        findings = reported(self.findings, self.settings.ignore, self._unselected)
+        findings = condensed(reported(self.findings, self.settings.ignore, self._unselected))
         return replace(
             subject, checks=tuple(runs), switched_off=tuple(sorted(self._silent))
         ), fingerprinted(findings, subject.file)

@@ -7,6 +7,8 @@ from dataclasses import replace
 
 from trtdoctor._records.result import Finding, Location, rank
 
+_MOST_ALIKE = 3
+
 
 def as_symptom(finding: Finding) -> list[Location]:
     """The places that `finding` adds to its cause."""
@@ -54,6 +56,28 @@ def fold_symptoms(findings: Sequence[Finding]) -> list[Finding]:
             best = min(causes, key=lambda position: _distance(symptom, findings[position]))
             explained[best] += [symptom, *explained.pop(index)]
     return sorted((with_symptoms(findings[i], each) for i, each in explained.items()), key=rank)
+
+
+def condensed(findings: Sequence[Finding]) -> list[Finding]:
+    """One habit can put a fault in dozens of nodes. The third finding takes in the rest."""
+    alike: dict[object, list[Finding]] = {}
+    for index, finding in enumerate(findings):
+        at_node = finding.locations and finding.locations[0].node
+        alike.setdefault((finding.check, finding.severity) if at_node else index, []).append(
+            finding
+        )
+    kept = []
+    for group in alike.values():
+        if len(group) <= _MOST_ALIKE:
+            kept += group
+            continue
+        *first, last = group[:_MOST_ALIKE]
+        rest = group[len(first) :]
+        places = tuple(place for each in rest for place in without_symptoms(each).locations)
+        message = f"{last.message}, and {len(rest) - 1} more like it"
+        joined = replace(last, message=message, locations=places, symptoms=())
+        kept += [*first, with_symptoms(joined, [s for each in rest for s in each.symptoms])]
+    return kept
 
 
 def reported(
