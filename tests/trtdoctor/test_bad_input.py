@@ -228,6 +228,11 @@ COSTLY = {
         f"def g{k}(c):\n    c.set_input_shape('x', (1, 2))\n    g{k - 1}(c)\n    g{k // 2}(c)\n"
         for k in range(1, 200)
     ),
+    "diamonds.py": HEAD
+    + "class A0: pass\n"
+    + "".join(
+        f"class A{k}(A{k - 1}, A{k - 1}):\n    def f(self): trt.Runtime(x)\n" for k in range(1, 40)
+    ),
     "doubling.py": HEAD + "a = [trt.Runtime(x)]\n" + "a = a + a\na = [*a, *a]\n" * 40,
 }
 

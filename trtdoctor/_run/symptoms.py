@@ -33,28 +33,34 @@ def without_symptoms(finding: Finding) -> Finding:
     return replace(finding, locations=own, symptoms=())
 
 
-def _distance(symptom: Finding, cause: Finding) -> tuple[bool, bool]:
+def _cause_of(index: int, findings: Sequence[Finding], standing: Collection[int]) -> int | None:
+    """The first that can explain it: of its own check if any, and about its tensor if any is."""
+    symptom = findings[index]
     tensors = {place.tensor for place in symptom.locations if place.tensor}
-    return cause.check != symptom.check, all(
-        place.tensor not in tensors for place in cause.locations
-    )
+
+    def distance(cause: Finding) -> tuple[bool, bool]:
+        apart = bool(tensors) and all(place.tensor not in tensors for place in cause.locations)
+        return cause.check != symptom.check, apart
+
+    best = None
+    for position in standing if symptom.caused_by else ():
+        cause = findings[position]
+        named = cause.check in symptom.caused_by or "*" in symptom.caused_by
+        if named and position != index and rank(cause) <= rank(symptom):
+            if not any(distance(cause)):
+                return position
+            if best is None or distance(cause) < distance(findings[best]):
+                best = position
+    return best
 
 
 def fold_symptoms(findings: Sequence[Finding]) -> list[Finding]:
     """Attaches each finding to the one that caused it, if that one is at least as severe."""
     explained: dict[int, list[Finding]] = {index: [] for index in range(len(findings))}
     # Backwards, so that of two findings that could explain each other the first one stays.
-    for index, symptom in reversed(list(enumerate(findings))):
-        causes = [
-            position
-            for position in (explained if symptom.caused_by else ())
-            if position != index
-            and (findings[position].check in symptom.caused_by or "*" in symptom.caused_by)
-            and rank(findings[position]) <= rank(symptom)
-        ]
-        if causes:
-            best = min(causes, key=lambda position: _distance(symptom, findings[position]))
-            explained[best] += [symptom, *explained.pop(index)]
+    for index in reversed(range(len(findings))):
+        if (cause := _cause_of(index, findings, explained)) is not None:
+            explained[cause] += [findings[index], *explained.pop(index)]
     return sorted((with_symptoms(findings[i], each) for i, each in explained.items()), key=rank)
 
 

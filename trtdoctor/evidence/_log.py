@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from ._program import Program
 
 _EXCERPT_CHARACTERS = 600
-_MOST_PROGRAMS = 50
+_MOST_PASTED = 50
 
 
 class Message:
@@ -139,7 +140,12 @@ class Log:
     @once
     def commands(self) -> tuple[pasted.Command, ...]:
         """The trtexec command lines."""
-        return tuple(pasted.find_commands(self._lines_if(b"trtexec")))
+        return self._commands[:_MOST_PASTED]
+
+    @once
+    def _commands(self) -> tuple[pasted.Command, ...]:
+        found = pasted.find_commands(self._lines_if(b"trtexec"))
+        return tuple(itertools.islice(found, _MOST_PASTED + 1))
 
     def profile_problems(self, command: pasted.Command) -> tuple[ProfileProblem, ...]:
         """What is wrong with a command's shape flags, as far as the model's tensors are known."""
@@ -168,7 +174,7 @@ class Log:
     def programs(self) -> tuple[Program, ...]:
         """The code in Markdown fences."""
         found = []
-        for line, code in self._code_blocks[:_MOST_PROGRAMS]:
+        for line, code in self._code_blocks[:_MOST_PASTED]:
             from trtdoctor._source.analysis import analyse
 
             from ._program import Program
@@ -189,8 +195,10 @@ class Log:
         if reading.has_long_line:
             reason = f"of a line over {MOST_LINE_BYTES >> 20} MiB, only the two ends were read"
             yield Gap(reason)
-        if len(self._code_blocks) > _MOST_PROGRAMS:
-            yield Gap(f"only its first {_MOST_PROGRAMS} blocks of code were analysed", "source")
+        if len(self._code_blocks) > _MOST_PASTED:
+            yield Gap(f"only its first {_MOST_PASTED} blocks of code were analysed", "source")
+        if len(self._commands) > _MOST_PASTED:
+            yield Gap(f"only its first {_MOST_PASTED} trtexec commands were examined")
         if reading.has_late_paste:
             yield Gap(f"what was pasted past {PASTED_BYTES >> 10} KiB was read only as a log")
 

@@ -28,9 +28,13 @@ class Class:
     instances: list[Value] = dataclasses.field(default_factory=list)
 
     def lineage(self) -> Iterator[Class]:
-        yield self
-        for base in self.bases:
-            yield from base.lineage()
+        """Each once, however many ways it is inherited."""
+        seen, pending = set[Class](), [self]
+        while pending:
+            if (each := pending.pop()) not in seen:
+                seen.add(each)
+                yield each
+                pending += reversed(each.bases)
 
     def method(self, name: str) -> Function | None:
         return next(
