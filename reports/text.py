@@ -89,13 +89,14 @@ def _labelled(label: str, text: str) -> str:
     return head + "\n".join(lines)[len(_INDENT) :].replace(_GLUE, " ")
 
 
-def _finding(finding: Finding, brief: bool) -> Iterator[str]:
+def _finding(finding: Finding, brief: bool, name_file: bool = False) -> Iterator[str]:
     title = click.style(
         f"{finding.severity}[{finding.check}]", fg=_COLOURS[finding.severity], bold=True
     )
     known = finding.in_baseline and finding.severity != "info"
     message = visible(finding.message) + (" (in the baseline)" if known else "")
     if brief:
+        message += f" ({visible(finding.subject or '')})" if name_file else ""
         yield _wrapped(f"{title}: ", message)
         return
     yield _wrapped(f"{title}: ", message, bold=True)
@@ -183,6 +184,7 @@ def render(result: Result) -> str:
     if all(subject.kind == "machine" for subject in result.subjects):
         lines += [line for environment in result.environments for line in _environment(environment)]
     models = {subject.file for subject in result.subjects if subject.stages}
+    several = len({each.subject for each in result.findings}) > 1
     notes = [
         f
         for f in result.findings
@@ -198,7 +200,14 @@ def render(result: Result) -> str:
             "",
         ]
     elif notes:
-        lines += [*(line for finding in notes for line in _finding(finding, brief=True)), ""]
+        lines += [
+            *(
+                line
+                for finding in notes
+                for line in _finding(finding, brief=True, name_file=several)
+            ),
+            "",
+        ]
     lines += _subjects(result)
     lines += [
         _wrapped(f"{click.style('incomplete', fg='yellow', bold=True)}: ", visible(reason))

@@ -280,3 +280,23 @@ def test_a_configured_engine_is_checked_beside_its_models_namesake():
 def test_a_malformed_configuration_is_a_usage_error(text):
     with pytest.raises(UsageError, match=r"trtdoctor\.toml"):
         configured(text, write("a.py"))
+
+
+def test_an_error_in_the_middle_of_a_progress_bar_is_found():
+    bar = "\r[I] loading: 50% done" * 2000
+    finding = only_fault(check(write("run.log", f"starting\n{bar}\r{ERROR.strip()}{bar}\n")))
+    assert (finding.locations[0].line, "Something new" in finding.locations[0].excerpt) == (2, True)
+
+
+def test_an_error_that_was_cut_out_of_a_huge_line_is_incomplete():
+    result = check(
+        write("run.log", f"[TRT] [I] x\n{'x' * 3_000_000}{ERROR.strip()}{'x' * 9_000_000}\n")
+    )
+    assert result.exit_code == 3
+
+
+def test_a_configuration_further_down_is_named_unless_it_is_in_use():
+    write("service/a.py", "")
+    write("service/trtdoctor.toml", "seed = 1")
+    assert "service/trtdoctor.toml: it is not used" in check("service").gaps[0]
+    assert check("service", config="service/trtdoctor.toml").gaps == ()

@@ -147,3 +147,12 @@ def test_the_cache_evicts_only_its_own_files(tmp_path):
         os.utime(path, (0, 0))
     Cache(tmp_path, limit=300).put("plan", "a", bytes(100))
     assert all(path.exists() for path in foreign)
+
+
+def test_an_empty_source_file_is_kept_too():
+    Path("__init__.py").touch()
+    assert (run("check", "--json", "__init__.py", LOG).returncode, os.listdir()) == (
+        2,
+        ["__init__.py"],
+    )
+    assert Path("__init__.py").read_text() == ""

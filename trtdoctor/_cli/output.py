@@ -81,14 +81,16 @@ class Outputs:
 
     def protect(self, inputs: Sequence[Path]) -> None:
         """Refuses at once where a flag took the first of several inputs for its value."""
-        from trtdoctor._files.writing import refuse_foreign, refuse_inputs
+        from trtdoctor._files.writing import refuse_inputs
         from trtdoctor._inputs.readers import by_suffix
 
         for name, path in self._files.items():
             if not self._is_default(name):
                 refuse_inputs(path, inputs)
-                if by_suffix(path.name):
-                    refuse_foreign(path, functools.partial(_is_report, name), _ADVICE)
+                # Even an empty one, such as the `__init__.py` that `--json *.py` begins with.
+                is_input = by_suffix(path.name) or path.suffix == ".toml"
+                if is_input and os.path.isfile(path) and not _is_report(name, path):
+                    raise UsageError(f"cannot write {path}: it is no report. {_ADVICE}")
 
     def warm_up(self) -> None:
         """Compiles the HTML template while this process has nothing to do but wait for others."""
@@ -120,9 +122,7 @@ class Outputs:
         for name, path in self._files.items():
             try:
                 self._write(name, path, result)
-                notes.append(
-                    f"{'report' if name == 'html' else _FILE_FORMATS[name][0]} written to {path}"
-                )
+                notes.append(f"{'report' if name == 'html' else name} written to {path}")
             except UsageError as error:
                 # Nobody asked for the default report, so it has no say in the exit code.
                 (notes if self._is_default(name) else failures).append(str(error))

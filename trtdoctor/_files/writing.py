@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
@@ -35,7 +36,7 @@ def refuse_inputs(output: Path, inputs: Iterable[Path | None]) -> None:
         raise UsageError(f"{output} is an input of this run, and inputs are never overwritten")
 
 
-def refuse_foreign(path: Path, is_ours: Callable[[Path], bool], advice: str) -> None:
+def _refuse_foreign(path: Path, is_ours: Callable[[Path], bool], advice: str) -> None:
     with _naming(path):
         if os.path.isfile(path) and path.stat().st_size and not is_ours(path):
             raise UsageError(f"cannot write {path}: it holds something else. {advice}")
@@ -51,7 +52,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 def write_file(path: Path, data: bytes, is_ours: Callable[[Path], bool], advice: str) -> None:
     """A file that is there already is replaced only if `is_ours` says that it may be."""
-    refuse_foreign(path, is_ours, advice)
+    _refuse_foreign(path, is_ours, advice)
     with _naming(path):
         with contextlib.suppress(FileNotFoundError):
             # Also the way to learn of a loop of links.
@@ -65,8 +66,9 @@ def write_file(path: Path, data: bytes, is_ours: Callable[[Path], bool], advice:
             stream.write(data)
 
 
-def _receipt(digest: str) -> Path:
-    return cache_folder() / "written" / digest
+def _receipt(path: Path, digest: str) -> Path:
+    name = hashlib.sha256(os.fsencode(os.path.realpath(path)) + digest.encode()).hexdigest()
+    return cache_folder() / "written" / name
 
 
 def deliver(files: Iterable[tuple[Path, Path]], force: bool) -> None:
@@ -79,9 +81,9 @@ def deliver(files: Iterable[tuple[Path, Path]], force: bool) -> None:
     for _, place, digest in moves:
 
         def is_ours(path: Path, digest: str = digest) -> bool:
-            return force or (found := sha256(path)) == digest or _receipt(found).exists()
+            return force or (found := sha256(path)) == digest or _receipt(path, found).exists()
 
-        refuse_foreign(place, is_ours, "Give --force to replace it.")
+        _refuse_foreign(place, is_ours, "Give --force to replace it.")
     for made, place, digest in moves:
         with _naming(place):
             if os.path.exists(place) and not os.path.isfile(place):
@@ -90,8 +92,8 @@ def deliver(files: Iterable[tuple[Path, Path]], force: bool) -> None:
                 os.replace(made, place)
         # With no receipt, the next run merely asks for --force.
         with contextlib.suppress(OSError):
-            _receipt(digest).parent.mkdir(parents=True, exist_ok=True)
-            _receipt(digest).touch()
+            _receipt(place, digest).parent.mkdir(parents=True, exist_ok=True)
+            _receipt(place, digest).touch()
 
 
 @contextlib.contextmanager

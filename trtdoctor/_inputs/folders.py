@@ -79,6 +79,13 @@ class FolderWalk:
         for name, entry in sorted(entries.items()):
             if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
                 yield from self._subfolder(folder, entry) if name not in _NOT_THE_USERS else ()
+            elif name == "trtdoctor.toml" and not Path.cwd().is_relative_to(folder.path):
+                gap = Gap(
+                    "it is not used, as it is not at or above the working folder; see --config"
+                )
+                yield from (
+                    () if folder.ignored else [LeftOut(folder.path / name, "configuration", gap)]
+                )
             elif reader := by_suffix(name):
                 yield from self._file(folder, folder.path / name, reader)
         self._pending[first:] = reversed(self._pending[first:])

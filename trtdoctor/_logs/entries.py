@@ -41,6 +41,7 @@ _RAW_ERROR = re.compile(
     rb"\[[EF!]\]|Error Code \d|Error\[\d|Parameter check failed"
     rb"|^(?=.*(?:ERROR|E\d{4} ))(?=.*(?i:trt|tensorrt|infer))"
 )
+ERROR_MARK = re.compile(rb"\[[EF]\] |\] ERROR: |Error Code \d|[a-z]Error: ")
 _LOWER_LEVEL = re.compile(r"\[[IV]\] |\[TensorRT\] (?:INFO|VERBOSE):")
 _LONG_WORD = re.compile(r"(?<!\S)(\S{200})\S+(\S{200})(?!\S)")
 _DECORATION = re.compile(
@@ -71,16 +72,24 @@ _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\xa0\u2013\u2014", "''\"\" 
 
 def is_error(text: str) -> bool:
     error = ERROR.search(text)
-    # What follows a message of a lower level is that message's own text, or its neighbour's.
-    return bool(
-        error and _OF_TENSORRT.search(text) and not _LOWER_LEVEL.search(text, 0, error.start())
-    )
+    if not (error and _OF_TENSORRT.search(text)):
+        return False
+    # After a message of a lower level, the word is its own or its neighbour's. A tag is not.
+    return "[E] " in text or not _LOWER_LEVEL.search(text, 0, error.start())
 
 
 def clean(raw: bytes) -> str:
     """A line less quoting, CI timestamps and the escapes of Markdown, HTML and JSON."""
     if len(raw) > _MOST_CHARACTERS:
-        raw = raw[: _MOST_CHARACTERS // 2] + b" ... " + raw[-_MOST_CHARACTERS // 2 :]
+        half = _MOST_CHARACTERS // 2
+        # An error can lie in the middle of a progress bar's line, and is then what is kept.
+        error = ERROR_MARK.search(raw)
+        start = error.start() - 40 if error and error.start() > half // 2 else 0
+        raw = (
+            raw[start:]
+            if len(raw) - start <= 2 * half
+            else raw[start : start + half] + b" ... " + raw[-half:]
+        )
     line = raw.decode("utf-8", "replace").translate(_TYPOGRAPHY)
     if "&" in line and ";" in line:
         line = html.unescape(line)
@@ -169,7 +178,7 @@ class Collector:
         self._covered = 0
 
     def _interesting(self, templates: Iterable[bytes]) -> set[bytes]:
-        text = b"\n".join(each for each in templates if not _CHATTER.match(each))
+        text = b"\n".join(each for each in templates if not _CHATTER.match(each) or b"[e] " in each)
         words = b" ".join(set(text.split()))
         found = set()
         for anchor in self._anchors:

@@ -12,7 +12,7 @@ from trtdoctor._files.names import display_path
 from trtdoctor._files.text import is_binary
 from trtdoctor._inputs.readers import STDIN
 
-from .entries import Collector, Entry, is_error
+from .entries import ERROR_MARK, Collector, Entry, is_error
 from .patterns import Pattern
 from .stream import chunks
 
@@ -47,6 +47,10 @@ class Reading:
         self.has_late_paste |= any(chunk.find(mark, unseen) >= 0 for mark in _PASTED_MARKS)
         self.collector.feed(chunk)
 
+    def note_cut(self, middle: bytes) -> None:
+        self.has_long_line = True
+        self.collector.dropped += len(ERROR_MARK.findall(middle))
+
     @property
     def is_of_tensorrt(self) -> bool:
         """Whether TensorRT or a tool around it wrote any of it. Prose about it is not enough."""
@@ -73,9 +77,6 @@ class Reading:
 def read_log(path: Path, patterns: Sequence[Pattern]) -> Reading:
     reading = Reading("<stdin>" if path == STDIN else display_path(path), patterns)
 
-    def on_long_line() -> None:
-        reading.has_long_line = True
-
     with contextlib.nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as stream:
 
         def read(size: int) -> bytes:
@@ -83,7 +84,7 @@ def read_log(path: Path, patterns: Sequence[Pattern]) -> Reading:
             reading.hash.update(block)
             return block
 
-        for chunk in chunks(read, on_long_line):
+        for chunk in chunks(read, reading.note_cut):
             reading.feed(chunk)
             if reading.is_binary:
                 break

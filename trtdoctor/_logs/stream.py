@@ -35,7 +35,7 @@ def _tidy(chunk: bytes) -> bytes:
     return _COLOUR.sub(b"", chunk) if b"\x1b" in chunk or b"[0m" in chunk else chunk
 
 
-def chunks(read: Callable[[int], bytes], on_long_line: Callable[[], None]) -> Iterator[bytes]:
+def chunks(read: Callable[[int], bytes], on_cut: Callable[[bytes], None]) -> Iterator[bytes]:
     """Each chunk is whole lines, without the last newline. An overlong line keeps its two ends."""
     rest = b""
     for block, following in itertools.pairwise(itertools.chain(_utf8_blocks(read), [None])):
@@ -49,7 +49,7 @@ def chunks(read: Callable[[int], bytes], on_long_line: Callable[[], None]) -> It
             end = data.rfind(b"\r", 0, -1)
         rest = data[end + 1 :]
         if len(rest) > MOST_LINE_BYTES:
-            on_long_line()
+            on_cut(rest[MOST_LINE_BYTES // 2 : -MOST_LINE_BYTES // 2])
             rest = rest[: MOST_LINE_BYTES // 2] + rest[-MOST_LINE_BYTES // 2 :]
         if end >= 0:
             yield _tidy(data[: end + 1]).removesuffix(b"\n")

@@ -67,7 +67,8 @@ def _with_configured_engines(inputs: Gathered, config: Config) -> Gathered:
     alone = [
         (m, None) for m in models if m not in paired and all(m != model for model, _ in others)
     ]
-    left_out = [each for each in inputs.left_out if os.path.abspath(each.path) not in plans]
+    used = plans | {os.path.abspath(config.file)} if config.file else plans
+    left_out = [each for each in inputs.left_out if os.path.abspath(each.path) not in used]
     return Gathered([*others, *alone, *dict.fromkeys(configured)], inputs.others, left_out)
 
 

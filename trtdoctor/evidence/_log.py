@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from trtdoctor._logs import pasted
-from trtdoctor._logs.entries import ERROR, MOST_ENTRIES, Entry, clean, is_error
+from trtdoctor._logs.entries import ERROR, Entry, clean, is_error
 from trtdoctor._logs.patterns import compiled
 from trtdoctor._logs.reading import PASTED_BYTES, Reading
 from trtdoctor._logs.stream import MOST_LINE_BYTES
@@ -190,7 +190,9 @@ class Log:
     def _gaps(self) -> Iterator[Gap]:
         reading = self._reading
         if dropped := reading.collector.dropped:
-            reason = f"{dropped:,} messages were dropped, past the limit of {MOST_ENTRIES:,}"
+            reason = (
+                f"{dropped:,} messages were dropped, past the limits on their number and length"
+            )
             yield Gap(reason, effect="incomplete")
         if reading.has_long_line:
             reason = f"of a line over {MOST_LINE_BYTES >> 20} MiB, only the two ends were read"
