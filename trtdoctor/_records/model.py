@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from .record import Record
@@ -35,9 +35,8 @@ class Node(Record):
     outputs: tuple[str, ...]
     scope: str = ""
     source: str = ""
-    _: KW_ONLY
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-    constants: Mapping[str, Constant] = field(default_factory=dict)
+    attributes: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    constants: Mapping[str, Constant] = field(default_factory=dict, kw_only=True)
 
     def location(
         self, file: str, note: str, role: Literal["cause", "symptom"] = "cause"
@@ -101,8 +100,7 @@ class Survey(Record):
     foreign: tuple[Node, ...] = ()
     not_run: tuple[str, ...] = ()
     sized_by_data: tuple[str, ...] = ()
-    _: KW_ONLY
-    ran_a_node: bool = True
+    ran_a_node: bool = field(default=True, kw_only=True)
 
 
 class Culprit(NamedTuple):

@@ -5,7 +5,7 @@ Saved results must open in every later release: add fields with defaults, and re
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from trtdoctor._version import __version__
@@ -105,8 +105,7 @@ class Stage(Record):
     ran: bool
     detail: str
     needed: bool = True
-    _: KW_ONLY
-    refused: bool = False
+    refused: bool = field(default=False, kw_only=True)
 
     @property
     def status(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from trtdoctor._records.record import Record
@@ -37,8 +37,7 @@ def tensors_of(reference: TensorRef, interface: Interface) -> tuple[Tensor, ...]
 class Fact(Record):
     """Something that a program does. Its lines are those of `file`."""
 
-    _: KW_ONLY
-    file: str = ""
+    file: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
