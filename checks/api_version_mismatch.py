@@ -14,10 +14,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from trtdoctor import Check, Finding, Skip
-from trtdoctor.evidence import ApiUse
 
 if TYPE_CHECKING:
-    from trtdoctor.evidence import Message, Program
+    from trtdoctor.evidence import ApiUse, Message, Program
 
 check = Check("api-version-mismatch", __doc__)
 
@@ -74,6 +73,8 @@ def in_code(program: Program) -> Iterator[Finding]:
 )
 def in_log(message: Message) -> Finding:
     name = message["name"]
+    from trtdoctor.evidence import ApiUse
+
     use = ApiUse.of_name(name)
     return check.finding(
         f"{name} {_history(use)}" if use else f"this release of TensorRT has no {name}",

@@ -36,7 +36,7 @@ def _show_tracebacks(_ctx: click.Context, _option: click.Parameter, wanted: bool
     if wanted:
         import logging
 
-        from trtdoctor._records.debugging import LOGGER
+        from trtdoctor._records.debugging import logger
 
         from .terminal import printable
 
@@ -46,8 +46,8 @@ def _show_tracebacks(_ctx: click.Context, _option: click.Parameter, wanted: bool
 
         handler = logging.StreamHandler(sys.stderr)
         handler.setFormatter(Printable("trtdoctor: %(message)s"))
-        LOGGER.addHandler(handler)
-        LOGGER.setLevel(logging.DEBUG)
+        logger().addHandler(handler)
+        logger().setLevel(logging.DEBUG)
 
 
 def debug_option() -> click.Option:

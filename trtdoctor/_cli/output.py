@@ -96,11 +96,13 @@ class Outputs:
         """Compiles the HTML template while this process has nothing to do but wait for others."""
         import threading
 
-        from trtdoctor._records.result import Result
+        from trtdoctor._records.result import Interface, Result, Stage, Subject
         from trtdoctor._run.registry import renderer
 
+        model = Subject("", "model", stages=(Stage("", True, ""),), interface=Interface((), ()))
+        sample = Result("pass", subjects=(model,))
         if "html" in self._files:
-            threading.Thread(target=lambda: renderer("html")(Result("pass")), daemon=True).start()
+            threading.Thread(target=lambda: renderer("html")(sample), daemon=True).start()
 
     def _write(self, name: str, path: Path, result: Result) -> None:
         from trtdoctor._files.writing import write_file

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-import platformdirs
-
 
 def cache_folder() -> Path:
+    import platformdirs
+
     chosen = os.environ.get("TRTDOCTOR_CACHE_DIR")
     return Path(chosen or platformdirs.user_cache_dir("trtdoctor", appauthor=False, opinion=False))

@@ -10,17 +10,11 @@ from typing import NamedTuple
 from trtdoctor._records.result import Gap
 
 from . import git
-from .readers import Kind, Reader, by_suffix
+from .readers import Kind, LeftOut, Reader, by_suffix
 
 _NOT_THE_USERS = frozenset({".git", ".hg", "__pycache__"})
 _INSTALLED = frozenset({"node_modules", "site-packages"})
 _IGNORED = "git ignores it; name it to have it checked"
-
-
-class LeftOut(NamedTuple):
-    path: Path
-    kind: str
-    gap: Gap
 
 
 class _Folder(NamedTuple):

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from trtdoctor._records.errors import UsageError
 from trtdoctor._records.result import Gap
 
-from .folders import FolderWalk, LeftOut
-from .readers import LOG, STDIN, Kind, Reader, by_suffix, reader_of
+from .readers import LOG, STDIN, Kind, LeftOut, Reader, by_suffix, reader_of
 
 
 class InputFile(NamedTuple):
@@ -43,6 +42,8 @@ def _pair(
 
 
 def _in_folder(folder: Path) -> Iterator[InputFile | LeftOut]:
+    from .folders import FolderWalk
+
     top = os.path.abspath(folder)
     for found in FolderWalk(folder):
         if isinstance(found, LeftOut):

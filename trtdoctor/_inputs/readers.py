@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trtdoctor._records.errors import UsageError
+from trtdoctor._records.result import Gap
 
 STDIN = Path("-")
 PLAN_MAGICS = (b"ptrt", b"ftrt", b"vtrt")
@@ -37,6 +38,14 @@ class Reader(NamedTuple):
     start: bytes | None = None
     lookalikes: tuple[str, ...] = ()
     language: str = ""
+
+
+class LeftOut(NamedTuple):
+    """A file or a folder that a walk passed over."""
+
+    path: Path
+    kind: str
+    gap: Gap
 
 
 LOG = Reader(Kind.LOG)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import logging
 import operator
 import os
 import pickle
@@ -19,7 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, Generic, TypeVar, cast
 
-from trtdoctor._records.debugging import LOGGER
+from trtdoctor._records.debugging import is_debugging, logger
 from trtdoctor._records.errors import ChildCrash, Interrupted
 
 Progress = Callable[[str], None]
@@ -53,7 +52,7 @@ class _Child:
         """`title` tells the children apart in a list of processes."""
         self._title = title
         # This shows where a native crash happened, but would push the last words out.
-        tracing = ["-X", "faulthandler"] if LOGGER.isEnabledFor(logging.DEBUG) else []
+        tracing = ["-X", "faulthandler"] if is_debugging() else []
         self.process = subprocess.Popen(
             [sys.executable, "-X", "utf8", *tracing, "-c", _BOOTSTRAP, title, *_import_path()],
             stdin=subprocess.PIPE,
@@ -89,7 +88,7 @@ class _Child:
             for line in pipe:
                 if text := line.decode("utf-8", "replace").strip():
                     self.last_words.append(text[:400])
-                    LOGGER.debug("%s: %s", self._title, text)
+                    logger().debug("%s: %s", self._title, text)
 
     def stop(self, grace: float = 0) -> int:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -186,7 +185,7 @@ class Worker(Generic[Service]):
             return
         if reply is not None:
             if isinstance(reply[1], ChildCrash):
-                LOGGER.debug("in the child process, %s", reply[1].trace)
+                logger().debug("in the child process, %s", reply[1].trace)
             if isinstance(reply[1], ChildCrash | Interrupted):
                 self.mishaps.append(reply[1])
             self._waiting.popleft().append(reply)

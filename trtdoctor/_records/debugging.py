@@ -1,15 +1,30 @@
 """Where tracebacks go. Nothing listens unless `--debug`, or a caller of the API, says so."""
 
-import logging
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from .errors import ChildCrash
 
-LOGGER = logging.getLogger("trtdoctor")
+if TYPE_CHECKING:
+    from logging import Logger
+
+
+def logger() -> Logger:
+    import logging
+
+    return logging.getLogger("trtdoctor")
+
+
+def is_debugging() -> bool:
+    import logging
+
+    return logger().isEnabledFor(logging.DEBUG)
 
 
 def describe_crash(error: BaseException) -> str:
     """`error` in a line. Its traceback is logged."""
-    LOGGER.debug("%s", type(error).__name__, exc_info=error)
+    logger().debug("%s", type(error).__name__, exc_info=error)
     name = "" if isinstance(error, ChildCrash) else f"{type(error).__name__}: "
-    hint = "" if LOGGER.isEnabledFor(logging.DEBUG) else " (rerun with --debug for the traceback)"
+    hint = "" if is_debugging() else " (rerun with --debug for the traceback)"
     return f"{name}{error}{hint}"

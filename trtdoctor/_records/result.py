@@ -13,7 +13,6 @@ from trtdoctor._version import __version__
 from .codec import decode, encode
 from .errors import UsageError
 from .record import Record
-from .redaction import anonymiser, rewritten, without_secrets
 
 SCHEMA_VERSION = 1
 
@@ -331,6 +330,8 @@ class Result:
 
     def redacted(self, *, keep_paths: bool = False) -> Result:
         """The result without tokens and passwords, and without user names unless `keep_paths`."""
+        from .redaction import anonymiser, rewritten, without_secrets
+
         return rewritten(self, without_secrets if keep_paths else anonymiser())
 
     def to_dict(self) -> dict[str, Any]:

@@ -8,7 +8,6 @@ import platform
 import sys
 from collections.abc import Iterator, Sequence
 
-from trtdoctor._machine import client
 from trtdoctor._machine.copies import find_copies, installed_packages
 from trtdoctor._records.errors import UsageError
 from trtdoctor._records.lazy import once
@@ -63,21 +62,25 @@ class Machine:
             or contested
             or (self.release and self.release.api < (10, 0) and (sonames or self.installed))
         ):
+            from trtdoctor._machine.client import observe
+
             modules = (
                 ["tensorrt"]
                 if any("tensorrt" in n and "rtx" not in n for n in self._packages)
                 else []
             )
-            yield client.observe(ALONE, modules, sorted(set(sonames)))
+            yield observe(ALONE, modules, sorted(set(sonames)))
             if "torch" in self._packages:
-                yield client.observe(TORCH_FIRST, ["torch", *modules], sorted(set(sonames)))
+                yield observe(TORCH_FIRST, ["torch", *modules], sorted(set(sonames)))
 
     def _own_versions(self, loads: Sequence[Load]) -> Iterator[Library]:
         """The copies. Where a file's name gives only a major version, the library is asked."""
         loaded = {library.path: library for load in loads for library in load.libraries}
         for copy in self._copies:
             if loads and copy.path not in loaded and "." not in copy.version:
-                copy = client.with_own_version(copy)
+                from trtdoctor._machine.client import with_own_version
+
+                copy = with_own_version(copy)
             if copy.name != "driver":
                 yield loaded.pop(copy.path, copy)
         yield from loaded.values()
@@ -86,7 +89,11 @@ class Machine:
     def environment(self) -> Environment:
         """The driver, the GPUs, the packages, and each copy of NVIDIA's libraries."""
         drivers = [copy for copy in self._copies if copy.name == "driver"]
-        cuda, gpus, error = client.ask_driver() if drivers or self._thorough else (None, [], None)
+        cuda, gpus, error = None, list[str](), None
+        if drivers or self._thorough:
+            from trtdoctor._machine.client import ask_driver
+
+            cuda, gpus, error = ask_driver()
         loads = tuple(self._loads())
         return Environment(
             system=_system(),
