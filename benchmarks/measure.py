@@ -1,5 +1,6 @@
 """Times a command, and samples the memory of all its processes."""
 
+import itertools
 import statistics
 import subprocess
 import sys
@@ -49,7 +50,11 @@ def once(command: Sequence[object], expect: int = 0, sample: bool = False) -> Co
 def side_by_side(*commands: tuple[Sequence[object], int], repeats: int = 5) -> list[Cost]:
     """Each command's median time over alternating runs, and its peak memory, after one warm-up."""
     peaks = [once(*command, sample=True).megabytes for command in commands]
-    rounds = [[once(*command).seconds for command in commands] for _ in range(repeats)]
+    # Every other round goes backwards, so that no command always follows the same one.
+    rounds = [
+        [once(*command).seconds for command in commands[::step]][::step]
+        for step in itertools.islice(itertools.cycle((1, -1)), repeats)
+    ]
     return [
         Cost(statistics.median(times), peak)
         for times, peak in zip(zip(*rounds, strict=True), peaks, strict=True)

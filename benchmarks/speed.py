@@ -67,7 +67,7 @@ def against_another(models: Path, python: str) -> None:
     works["a small model"] = (diagnose(EXAMPLES / "sound.onnx"), 0)
     for label, (command, code) in (works | QUICK).items():
         both = (command, code), ([python, *command[1:]], code)
-        report(label, *side_by_side(*both, repeats=41 if label in QUICK else 5))
+        report(label, *side_by_side(*both, repeats=41 if label in QUICK else 9))
 
 
 if __name__ == "__main__":

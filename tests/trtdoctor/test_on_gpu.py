@@ -203,7 +203,8 @@ def test_plans_from_an_h200(name, expected, with_model):
     result = check(
         *[folder / f"{name}.onnx"] * with_model, folder / f"{name}.engine", require=["engine-run"]
     )
-    assert [each.check for each in faults(result)] == expected
+    # On another Hopper card, they also earn gpu-mismatch's warning.
+    assert [each.check for each in faults(result) if each.severity == "error"] == expected
 
 
 def test_resnet18_passes():

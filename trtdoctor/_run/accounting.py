@@ -9,7 +9,8 @@ from trtdoctor._records.debugging import describe_crash
 from trtdoctor._records.errors import ChildCrash, Interrupted, NotApplicable, Skip
 from trtdoctor._records.lazy import optional, was_used
 from trtdoctor._records.result import Gap, Stage, Subject
-from trtdoctor.evidence import Deployment, Model
+from trtdoctor.evidence._deployment import Deployment
+from trtdoctor.evidence._model import Model
 
 
 class _Refused(Skip):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from trtdoctor._options.settings import Settings
 from trtdoctor._records.redaction import anonymiser
 from trtdoctor._records.result import Finding, Gap, Result
-from trtdoctor.evidence import Revision
+from trtdoctor.evidence._revision import Revision
 
 from .baseline import against
 from .check import Check
