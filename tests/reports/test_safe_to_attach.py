@@ -51,6 +51,7 @@ def test_secrets_and_user_names_reach_no_file(text):
         "--minShapes=token:1x128,token_type_ids:1x128",
         "token: (1, 8)",
         "token = ids[0]",
+        "cls_token: random normal values",
         "src/home/view.py and tests/runner/a.py",
         "hf_hub_download_with_retries",
         "Token::token::create",

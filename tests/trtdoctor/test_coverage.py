@@ -300,3 +300,13 @@ def test_a_configuration_further_down_is_named_unless_it_is_in_use():
     write("service/trtdoctor.toml", "seed = 1")
     assert "service/trtdoctor.toml: it is not used" in check("service").gaps[0]
     assert check("service", config="service/trtdoctor.toml").gaps == ()
+
+
+@linux_only
+def test_a_tracked_file_is_checked_through_a_link_too():
+    write("real/a.py")
+    write("src/.gitignore", "*.py")
+    os.symlink("../real", "src/link")
+    git(".", "init")
+    git(".", "add", "real")
+    assert coverage(check("src")) == {"src/link/a.py": "examined"}

@@ -42,7 +42,7 @@ class FolderWalk:
         )
         self._pending = [_Folder(top, [] if named_anyway else rules)]
         self._links: list[_Folder] = []
-        self._tracked = git.tracked_below(top) if above else set()
+        self._tracked = git.tracked_below(repository) if repository and above else set()
         self._project = {each.resolve() for each in (top, repository or Path.cwd())}
         self._walked: set[Path] = set()
 
@@ -53,6 +53,10 @@ class FolderWalk:
             if (real := folder.path.resolve()) not in self._walked:
                 self._walked.add(real)
                 yield from self._listing(folder)
+
+    def _tracks(self, path: Path) -> bool:
+        """git knows a file that was reached through a link by its real folder."""
+        return bool(self._tracked) and path.parent.resolve() / path.name in self._tracked
 
     def _listing(self, folder: _Folder) -> Iterator[Path | LeftOut]:
         try:
@@ -65,7 +69,7 @@ class FolderWalk:
             )
             yield LeftOut(folder.path, "folder", gap)
             return
-        if ".git" in entries and not folder.ignored:
+        if ".git" in entries and (not folder.ignored or self._tracks(folder.path)):
             self._tracked |= git.tracked_below(folder.path)
         if ".gitignore" in entries:
             folder = folder._replace(rules=[*folder.rules, *git.rules_of(folder.path)])
@@ -86,7 +90,7 @@ class FolderWalk:
 
     def _subfolder(self, parent: _Folder, entry: os.DirEntry[str]) -> Iterator[LeftOut]:
         path = parent.path / entry.name
-        tracked = path in self._tracked
+        tracked = self._tracks(path)
         ignored = parent.ignored or git.is_ignored(path, parent.rules, True)
         installed = entry.name in _INSTALLED or any(
             os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta")
@@ -94,11 +98,11 @@ class FolderWalk:
         if installed and not tracked:
             yield LeftOut(path, "folder", Gap("it holds installed packages", effect="none"))
         elif not entry.is_symlink():
-            if ignored and not tracked and (not parent.ignored or parent.path in self._tracked):
+            if ignored and not tracked and (not parent.ignored or self._tracks(parent.path)):
                 yield LeftOut(path, "folder", Gap(_IGNORED, effect="none"))
             self._pending.append(_Folder(path, parent.rules, ignored))
         elif ignored and not tracked:
-            yield LeftOut(path, "folder", Gap(f"it is a link, and {_IGNORED}"))
+            yield LeftOut(path, "folder", Gap(_IGNORED, effect="none"))
         elif self._top.resolve().is_relative_to(path.resolve()):
             yield LeftOut(path, "folder", Gap("it links back to a folder above it", effect="none"))
         elif any(map(path.resolve().is_relative_to, self._project)):
@@ -110,9 +114,9 @@ class FolderWalk:
     def _file(self, folder: _Folder, path: Path, reader: Reader) -> Iterator[Path | LeftOut]:
         is_source = reader.kind not in (Kind.MODEL, Kind.PLAN)
         ignored = folder.ignored or git.is_ignored(path, folder.rules, False)
-        if ignored and path not in self._tracked:
+        if ignored and not self._tracks(path):
             # Generated code is no gap, and in an ignored folder, that folder accounts for it.
-            if not (is_source and folder.ignored and folder.path not in self._tracked):
+            if not (is_source and folder.ignored and not self._tracks(folder.path)):
                 yield LeftOut(
                     path, reader.kind.value, Gap(_IGNORED, effect="none" if is_source else "shown")
                 )

@@ -33,6 +33,7 @@ def tracked_below(folder: Path) -> set[Path]:
         ).stdout
     except (OSError, subprocess.TimeoutExpired):
         return set()
+    folder = folder.resolve()
     files = {folder / os.fsdecode(name) for name in listed.split(b"\0") if name}
     return files.union(
         *(parent.parents for parent in {file.parent for file in files}), (f.parent for f in files)

@@ -18,8 +18,9 @@ _KEY = (
     r"(?:secret|token|pass(?:word|wd|phrase)|pwd|credentials?|signature"
     r"|(?:api|access|secret|private|account|auth)[_-]?key(?:[_-]?id)?)"
 )
-# In `token:1x128`, `token: (1, 8)` and `token = ids[0]`, it is a tensor.
-_VALUE = r"""(?:"[^"\n]+"|'[^'\n]+'|(?!-?\d+x\d|\d{1,3}\b|[(\[]|[\w.]+[(\[])[^\s"'&,;)]+)"""
+# A tensor can be called "token": `token:1x128`, `token = ids[0]`, `token: random values`.
+_NO_SECRET = r"-?\d+x\d|\d{1,3}\b|[\w.]*[(\[]|(?<=token: )(?-i:[a-z]{1,10}) "
+_VALUE = rf"""(?:"[^"\n]+"|'[^'\n]+'|(?!{_NO_SECRET})[^\s"'&,;)]+)"""
 _SECRETS = (
     rf"""(?i)({_KEY}["']?\s*(?::(?!:)|=(?!=))\s*|--[\w-]*{_KEY}\s+(?!-)|[?&](?:sig|key|auth)=){_VALUE}""",
     rf"(?<![A-Za-z])((?:[A-Z]+_)*[A-Z]+_(?:KEY|PASS|PAT)=){_VALUE}",

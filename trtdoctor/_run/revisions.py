@@ -13,11 +13,14 @@ from trtdoctor.evidence._revision import Revision
 from .baseline import against
 from .check import Check
 from .examination import Examination
+from .verdict import combine_runs
 
 
 def compared(result: Result, baseline: Result, checks: Sequence[Check]) -> Result:
     """It needs only the two results, so a saved one can be compared later."""
     comparing = {check.id: check for check in checks if "revision" in check._handlers}
+    # What these found in a saved result was a difference from another baseline.
+    only_compare = {name for name, check in comparing.items() if len(check._handlers) == 1}
     anonymous = anonymiser()
     earlier = {
         (anonymous(each.file), each.kind): each
@@ -27,7 +30,7 @@ def compared(result: Result, baseline: Result, checks: Sequence[Check]) -> Resul
     changes: dict[str, Finding] = {}
     subjects = []
     for subject in result.subjects:
-        runs = [run for run in subject.checks if run.check not in comparing]
+        runs = [run for run in subject.checks if run.check not in only_compare]
         if before := earlier.get((anonymous(subject.file), subject.kind)):
             examination = Examination(
                 list(comparing.values()), Settings(ignore=subject.switched_off)
@@ -40,13 +43,11 @@ def compared(result: Result, baseline: Result, checks: Sequence[Check]) -> Resul
             gaps = [Gap(f"it was not compared with the baseline: {run.reason}") for run in skipped]
             subject = replace(
                 subject,
-                checks=(*runs, *examined.checks),
+                checks=combine_runs([*runs, *examined.checks]),
                 gaps=tuple(dict.fromkeys([*subject.gaps, *gaps])),
             )
             changes |= {each.fingerprint: each for each in found}
         subjects.append(subject)
-    # What differed from another baseline, in a saved result, is not this comparison's.
-    only_compare = {id for id, check in comparing.items() if len(check._handlers) == 1}
     rest = tuple(each for each in result.findings if each.check not in only_compare)
     marked = against(baseline, replace(result, findings=rest))
     explained = {each.check: comparing[each.check].explanation for each in changes.values()}

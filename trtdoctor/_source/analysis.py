@@ -61,9 +61,7 @@ def read_source(path: Path) -> str:
 def mentions_tensorrt(path: Path) -> bool:
     """For a file of any size that is not parsed."""
     with path.open(encoding="latin-1") as lines:
-        return any(
-            _OF_TENSORRT.search(line) for line in lines if len(line) < 1000 or "tensorrt" in line
-        )
+        return any(map(_OF_TENSORRT.search, lines))
 
 
 def may_use_tensorrt(text: str) -> bool:

@@ -1,1 +1,1 @@
-"""TensorRT and TensorRT-RTX behind one adapter. `records` and `plan` need neither of them."""
+"""TensorRT and TensorRT-RTX behind one adapter."""
