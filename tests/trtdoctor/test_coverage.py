@@ -310,3 +310,10 @@ def test_a_tracked_file_is_checked_through_a_link_too():
     git(".", "init")
     git(".", "add", "real")
     assert coverage(check("src")) == {"src/link/a.py": "examined"}
+
+
+def test_code_that_is_pasted_far_down_a_log_is_a_gap():
+    (gap,) = check(
+        write("run.log", "[TRT] [I] fine\n" * 50_000 + f"```python\n{BUFFERS}```\n")
+    ).gaps
+    assert "read only as a log" in gap

@@ -18,7 +18,7 @@ from .stream import chunks
 
 # What people paste comes at the top, or makes up a short ticket.
 PASTED_BYTES = 512 << 10
-_PASTED_MARKS = (b"```py", b"```c", b" Input(s) ----")
+_PASTED_MARKS = (b"```py", b"```c", b"Input(s) ----")
 # How TensorRT, and the tools that people reach it through, mark their lines.
 _OWN_MARKS = (
     b"[TRT]", b"[TensorRT", b"[I] ", b"[W] ", b"[V] ", b"[E] ", b"&&&& ", b"NvDsInfer",
@@ -44,7 +44,9 @@ class Reading:
         if self.is_binary:
             return
         self._has_own_line = self._has_own_line or any(mark in chunk for mark in _OWN_MARKS)
-        self.has_late_paste |= any(chunk.find(mark, unseen) >= 0 for mark in _PASTED_MARKS)
+        # Looking for one byte is many times quicker, and most logs have no backtick.
+        marks = (mark for mark in _PASTED_MARKS if mark[:1] in chunk)
+        self.has_late_paste |= any(chunk.find(mark, unseen) >= 0 for mark in marks)
         self.collector.feed(chunk)
 
     def note_cut(self, middle: bytes) -> None:
