@@ -54,20 +54,25 @@ def _width() -> int:
     return max(shutil.get_terminal_size().columns, _NARROWEST) if _on_terminal() else _PIPED_WIDTH
 
 
-def _wrapped(title: str, text: str, bold: bool = False) -> str:
-    """`title`, which may be coloured, and `text` after it."""
-    room = " " * len(click.unstyle(title))
+def _fill(text: str, column: int, indent: str) -> str:
+    """`text`, wrapped as it follows `column` characters on its first line."""
     lines = textwrap.wrap(
         text,
         _width(),
-        initial_indent=room,
-        subsequent_indent="  ",
+        initial_indent=" " * column,
+        subsequent_indent=indent,
         break_long_words=False,
         break_on_hyphens=False,
     )
+    return "\n".join(lines)[column:]
+
+
+def _wrapped(title: str, text: str, bold: bool = False) -> str:
+    """`title`, which may be coloured, and `text` after it."""
     # Other programs search the output for whole messages, so only a terminal gets them wrapped.
-    body = "\n".join(lines)[len(room) :] if _on_terminal() else text
-    return title + (click.style(body, bold=True) if bold else body)
+    if _on_terminal():
+        text = _fill(text, len(click.unstyle(title)), "  ")
+    return title + (click.style(text, bold=True) if bold else text)
 
 
 def _labelled(label: str, text: str) -> str:
@@ -78,15 +83,7 @@ def _labelled(label: str, text: str) -> str:
         # Cells of a row wrap whole.
         text = "   ".join(cell.replace(" ", _GLUE) for cell in text.split("   "))
     more = _INDENT + "| " * text.startswith("| ")
-    lines = textwrap.wrap(
-        text,
-        _width(),
-        initial_indent=_INDENT,
-        subsequent_indent=more,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    return head + "\n".join(lines)[len(_INDENT) :].replace(_GLUE, " ")
+    return head + _fill(text, len(_INDENT), more).replace(_GLUE, " ")
 
 
 def _finding(finding: Finding, brief: bool, name_file: bool = False) -> Iterator[str]:

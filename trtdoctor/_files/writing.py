@@ -92,8 +92,9 @@ def deliver(files: Iterable[tuple[Path, Path]], force: bool) -> None:
                 os.replace(made, place)
         # With no receipt, the next run merely asks for --force.
         with contextlib.suppress(OSError):
-            _receipt(place, digest).parent.mkdir(parents=True, exist_ok=True)
-            _receipt(place, digest).touch()
+            receipt = _receipt(place, digest)
+            receipt.parent.mkdir(parents=True, exist_ok=True)
+            receipt.touch()
 
 
 @contextlib.contextmanager

@@ -36,6 +36,10 @@ _EVIDENCE_NAMES = {
 }  # fmt: skip
 
 
+def _unrelated(file: str) -> Subject:
+    return Subject(file, "other source", assumptions=("no TensorRT calls",))
+
+
 class Runner:
     def __init__(self, job: Job, *, machine_only: bool = False) -> None:
         self._job, self._machine_only, self._settings = job, machine_only, job.settings()
@@ -134,7 +138,7 @@ class Runner:
             )
             return
         if analysis is None:
-            self._subjects.append(Subject(name, "other source", assumptions=("no TensorRT calls",)))
+            self._subjects.append(_unrelated(name))
             return
         program = Program(analysis, *held_against)
         examination.show("program", program)
@@ -154,9 +158,7 @@ class Runner:
             if file.named:
                 self._log(file)
             else:
-                self._subjects.append(
-                    Subject(name, "other source", assumptions=("no TensorRT calls",))
-                )
+                self._subjects.append(_unrelated(name))
             return
         reason = "a notebook's code is not analysed: export it with `jupyter nbconvert --to script`"
         if file.named:

@@ -64,8 +64,7 @@ class Model:
 
     def _ask_of_runs(self, question: Callable[[ReferenceService], Answer], doing: str) -> Answer:
         """Raises `Skip` for a model on which no inputs run."""
-        if isinstance(self._inputs, Flaw):
-            raise Skip("the model is invalid")
+        _ = self.inputs
         return self._ask(question, doing)
 
     @once
