@@ -11,6 +11,7 @@ import pytest
 
 import tiny_models
 from commands import COMMAND, EXAMPLES, linux_only, run
+from trtdoctor._files.writing import staging
 from trtdoctor._tensorrt.child.cache import Cache
 
 CPU = ("--backend", "none")
@@ -138,6 +139,18 @@ def test_a_terminated_repair_leaves_nothing():
         time.sleep(0.002)
     process.terminate()
     assert (process.wait(), os.listdir("out")) == (-signal.SIGTERM, [])
+
+
+def test_a_signal_that_follows_the_mkdir_at_once_leaves_nothing(monkeypatch):
+    def interrupted(*arguments, mkdir=os.mkdir):
+        mkdir(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "mkdir", lambda path, *_, **__: interrupted(path))
+        with staging(Path("new.onnx")):
+            pass
+    assert os.listdir() == []
 
 
 def test_the_cache_evicts_only_its_own_files(tmp_path):

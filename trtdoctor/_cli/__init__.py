@@ -76,8 +76,8 @@ def main() -> None:
             with contextlib.suppress(OSError):
                 stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, _terminate)
-    try:
+    with contextlib.suppress(_Terminated):
         cli(prog_name="trtdoctor")
-    except _Terminated:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGTERM)
+    # Reached only once the traceback is freed, which closes a `with` that was half entered.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGTERM)

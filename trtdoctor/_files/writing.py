@@ -16,10 +16,14 @@ from .cache_folder import cache_folder
 from .names import sha256
 
 
+def _partial_name(path: Path) -> str:
+    return f".{path.name[:100]}.{os.urandom(8).hex()}.partial"
+
+
 @contextlib.contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """A file that replaces `path` once it is complete, and leaves nothing behind otherwise."""
-    partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
+    partial = path.with_name(_partial_name(path))
     try:
         with partial.open("xb") as stream:
             yield stream
@@ -100,11 +104,15 @@ def deliver(files: Iterable[tuple[Path, Path]], force: bool) -> None:
 @contextlib.contextmanager
 def staging(output: Path) -> Iterator[Path]:
     """A name like `output`'s in a folder of its own, from which `deliver` can move it."""
+    import shutil
     import tempfile
 
     is_device = os.path.exists(output) and not os.path.isfile(output)
-    with _naming(output):
-        output.parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(".partial", ".", None if is_device else output.parent)
-    with folder, _naming(output):
-        yield Path(folder.name, output.name)
+    # Named before it is made: TemporaryDirectory leaves it behind if a signal follows its mkdir.
+    folder = Path(tempfile.gettempdir() if is_device else output.parent, _partial_name(output))
+    try:
+        with _naming(output):
+            folder.mkdir(0o700, parents=True)
+            yield folder / output.name
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
