@@ -1,8 +1,8 @@
 """The plan was built by another TensorRT release than the one that loads it.
 
 A plan loads only in the release that built it, down to the patch number. From 8.6 on, a plan built
-with `--versionCompatible` also loads in later releases of the same major version. Plans of TensorRT
-and of TensorRT-RTX never load in each other.
+with `--versionCompatible` also loads in later releases, up to the next major version: 8.6 in 10, and
+10 in 11. Plans of TensorRT and of TensorRT-RTX never load in each other.
 
 trtdoctor reads the release from the plan's header, with no GPU, and holds it against `--target`, or
 else against the installed TensorRT. A second installation, say a pip wheel beside the system's
@@ -43,7 +43,8 @@ def in_header(engine: Engine) -> Iterator[Finding]:
     maybe_compatible = (
         built.rtx == wanted.rtx
         and built.api >= (8, 6)
-        and built.numbers[:1] == wanted.numbers[:1]
+        # 9 was never a general release, so 10 is the one after 8.
+        and (built.rtx or wanted.api[0] <= max(built.api[0] + 1, 10))
         and built.numbers < wanted.numbers
     )
     stand_in = not target and wanted.rtx and not built.rtx

@@ -19,8 +19,13 @@ def plan_85(size=1000):
     ).ljust(size, b"\0")
 
 
-def plan_10():
-    return (b"ftrt" + bytes(20) + bytes([10, 3, 0, 26])).ljust(1000, b"\0")
+def plan_10(release=(10, 3, 0, 26)):
+    return (b"ftrt" + bytes(12) + (1000).to_bytes(8, "little") + bytes(release)).ljust(1000, b"\0")
+
+
+def plan_71():
+    release = b"".join(b"\x02\x00\x01\x00" + bytes([number]) for number in (7, 1, 3, 4))
+    return (b"ptrt" + bytes(8) + (976).to_bytes(12, "little") + release).ljust(1000, b"\0")
 
 
 def checked(data, **options):
@@ -33,6 +38,8 @@ def checked(data, **options):
     [
         (b"", "an empty file"),
         (plan_85()[:600], "600 of 1,000 bytes"),
+        (plan_10()[:600], "600 of 1,000 bytes"),
+        (plan_71()[:600], "600 of 1,000 bytes"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (pickle.dumps({"engine": plan_85()}), "pickle"),
         (
@@ -55,6 +62,11 @@ def test_a_file_that_is_no_plan_is_called_what_it_is(data, words):
         (plan_10(), "10", None),
         (plan_10(), "10.8", "warning"),
         (plan_10(), "rtx", "error"),
+        (plan_10(), "11", "warning"),
+        (plan_10((8, 6, 1, 6)), "10.3", "warning"),
+        (plan_10((8, 6, 1, 6)), "11", "error"),
+        (plan_71(), "7.1", None),
+        (plan_71(), "8.5", "error"),
     ],
 )
 def test_the_release_is_held_against_the_target(data, target, severity):

@@ -19,7 +19,7 @@ RELEASE_OF_TAG = {205: (8, 2), 213: (8, 4), 232: (8, 5), 236: (8, 6)}
 
 _HEADER_BYTES = 64
 _MOST_METADATA_BYTES = 16 << 20
-_TAGGED_VERSION = re.compile(rb"\x02\x80\x01\x00(.)" * 4, re.DOTALL)
+_TAGGED_VERSION = re.compile(rb"\x02[\x00\x80]\x01\x00(.)" * 4, re.DOTALL)
 
 
 class PlanHeader(NamedTuple):
@@ -61,6 +61,8 @@ def parse_header(head: bytes, size: int) -> PlanHeader:
         spelled = _TAGGED_VERSION.match(head, 24)
         numbers = tuple(b"".join(spelled.groups())) if spelled else RELEASE_OF_TAG.get(tag)
         release = Release(numbers) if numbers and 7 <= numbers[0] <= 8 else None
+        if spelled and not head[25]:
+            length = int.from_bytes(head[12:16], "little")  # where 7.1 has it
         # The length is trusted only where the layout is one that was seen.
         return PlanHeader(size, True, release, length + 24 if release else None)
     numbers = tuple(head[24:28])
@@ -72,7 +74,9 @@ def parse_header(head: bytes, size: int) -> PlanHeader:
             Release(numbers if plausible else (), rtx=True),
             length if plausible else None,
         )
-    return PlanHeader(size, True, Release(numbers) if 8 <= numbers[0] <= 20 else None)
+    if 8 <= numbers[0] <= 20:
+        return PlanHeader(size, True, Release(numbers), length)
+    return PlanHeader(size, known=True)
 
 
 def read_header(path: Path) -> PlanHeader:

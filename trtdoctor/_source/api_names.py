@@ -18,6 +18,7 @@ class Lifetime(NamedTuple):
 
 # Each row is: owner | Python names | C++ names | what to use in Python | and in C++.
 _TYPED = "a strongly typed network, with the precision written into the ONNX model"
+_QDQ = "a model quantised with Q/DQ nodes"
 _CHANGES: dict[tuple[Version | None, Version | None], str] = {
     (None, (8, 0)): """
         builder | build_cuda_engine | buildCudaEngine | builder.build_serialized_network(network, config) | builder->buildSerializedNetwork(*network, *config)
@@ -82,10 +83,12 @@ _CHANGES: dict[tuple[Version | None, Version | None], str] = {
         any | | destroy | | delete, or a std::unique_ptr with the default deleter
     """,
     (None, (11, 0)): f"""
-        BuilderFlag | FP16 INT8 FP8 OBEY_PRECISION_CONSTRAINTS PREFER_PRECISION_CONSTRAINTS | kFP16 kINT8 kFP8 kOBEY_PRECISION_CONSTRAINTS kPREFER_PRECISION_CONSTRAINTS | {_TYPED} | {_TYPED}
-        builder | platform_has_fast_fp16 platform_has_fast_int8 | platformHasFastFp16 platformHasFastInt8 | {_TYPED} | {_TYPED}
-        config | int8_calibrator set_calibration_profile | setInt8Calibrator setCalibrationProfile | a model quantised with Q/DQ nodes | a model quantised with Q/DQ nodes
-        tensorrt | IInt8Calibrator IInt8EntropyCalibrator IInt8EntropyCalibrator2 IInt8MinMaxCalibrator | | a model quantised with Q/DQ nodes |
+        layer | precision precision_is_set reset_precision set_output_type output_type_is_set reset_output_type compute_precision | setPrecision getPrecision precisionIsSet resetPrecision setOutputType outputTypeIsSet resetOutputType setComputePrecision | {_TYPED} | {_TYPED}
+        tensor | dynamic_range set_dynamic_range reset_dynamic_range | setDynamicRange resetDynamicRange dynamicRangeIsSet getDynamicRangeMin getDynamicRangeMax | {_QDQ} | {_QDQ}
+        BuilderFlag | FP16 BF16 INT8 FP8 INT4 FP4 OBEY_PRECISION_CONSTRAINTS PREFER_PRECISION_CONSTRAINTS | kFP16 kBF16 kINT8 kFP8 kINT4 kFP4 kOBEY_PRECISION_CONSTRAINTS kPREFER_PRECISION_CONSTRAINTS | {_TYPED} | {_TYPED}
+        builder | platform_has_fast_fp16 platform_has_fast_int8 platform_has_tf32 | platformHasFastFp16 platformHasFastInt8 platformHasTf32 | {_TYPED} | {_TYPED}
+        config | int8_calibrator set_calibration_profile set_quantization_flag | setInt8Calibrator setCalibrationProfile setQuantizationFlag | {_QDQ} | {_QDQ}
+        tensorrt | IInt8Calibrator IInt8EntropyCalibrator IInt8EntropyCalibrator2 IInt8MinMaxCalibrator IInt8LegacyCalibrator | | {_QDQ} |
         NetworkDefinitionCreationFlag | EXPLICIT_BATCH | kEXPLICIT_BATCH | builder.create_network(0) | builder->createNetworkV2(0)
         engine | has_implicit_batch_dimension | hasImplicitBatchDimension | False, as every engine has an explicit batch | false, as every engine has an explicit batch
         engine | device_memory_size | | engine.device_memory_size_v2 |
@@ -127,7 +130,9 @@ _TELLTALES = {
         buildEngineWithConfig""",
     "config": "add_optimization_profile addOptimizationProfile set_memory_pool_limit "
     "setMemoryPoolLimit",
-    "network": "add_input addInput mark_output markOutput",
+    "network": "add_input addInput mark_output markOutput getNbLayers",
+    "layer": "set_output_type setOutputType",
+    "tensor": "set_dynamic_range setDynamicRange",
     "runtime": "deserialize_cuda_engine deserializeCudaEngine",
 }
 KIND_BY_MEMBER = {name: kind for kind, names in _TELLTALES.items() for name in names.split()}
@@ -136,5 +141,5 @@ KIND_BY_TYPE = {
     "ICudaEngine": "engine", "IExecutionContext": "context", "IBuilder": "builder", "Builder": "builder",
     "IBuilderConfig": "config", "INetworkDefinition": "network", "IOptimizationProfile": "profile",
     "IRuntime": "runtime", "Runtime": "runtime", "IParser": "parser", "OnnxParser": "parser",
-    "IHostMemory": "memory",
+    "IHostMemory": "memory", "ILayer": "layer", "ITensor": "tensor",
 }  # fmt: skip

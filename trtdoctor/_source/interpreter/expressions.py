@@ -233,11 +233,11 @@ def evaluate(walk: Walk, node: ast.expr) -> Value:
             return containers.section(evaluate(walk, base), *bounds)
         case ast.Subscript(base, key):
             container, index = evaluate(walk, base), evaluate(walk, key)
-            return (
-                tensorrt_api.lookup(container, index)
-                if container.kind == "engine"
-                else containers.read(container, index)
-            )
+            if container.kind == "engine":
+                return tensorrt_api.lookup(container, index)
+            if container.kind == "network":
+                return source(kind="layer")
+            return containers.read(container, index)
         case AddressOf(value=ast.Subscript(base, key)):
             return _offset_pointer(walk, evaluate(walk, base), evaluate(walk, key))
         case AddressOf() | ast.Await() | ast.Starred() | ast.FormattedValue():

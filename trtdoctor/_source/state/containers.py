@@ -128,6 +128,8 @@ def _each_tensor(spread: Spread) -> list[Item]:
 
 def elements(iterable: Value) -> list[Item]:
     """What a loop visits. An engine has inputs and then outputs, one stand-in for each."""
+    if iterable.kind == "network":
+        return [Item(source(kind="layer"), spread="many")]
     if iterable.kind == "engine":
         return _each_tensor("many")
     if not iterable.items:

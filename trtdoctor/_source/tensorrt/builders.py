@@ -75,9 +75,15 @@ def _add_input(call: Call, network: Value) -> Value:
     return source(kind="tensor")
 
 
-@method("network", "get_input getInput")
-def _get_input(call: Call, network: Value) -> Value:
+@method("network", "get_input getInput get_output getOutput")
+@method("layer", "get_input getInput get_output getOutput")
+def _get_tensor(call: Call, owner: Value) -> Value:
     return source(kind="tensor")
+
+
+@method("network", "get_layer getLayer")
+def _get_layer(call: Call, network: Value) -> Value:
+    return source(kind="layer")
 
 
 @method("tensor", "setDimensions")

@@ -37,7 +37,7 @@ SHARED_MEMBERS = frozenset(
      "get_tensor_name", "enqueue", "execute", "create_network", "build_engine",
      "max_workspace_size"}
 )  # fmt: skip
-_KINDS = frozenset({*KIND_BY_TYPE.values(), "tensor"})
+_KINDS = frozenset(KIND_BY_TYPE.values())
 _FACTORIES = {
     "createInferBuilder": "builder", "createInferRuntime": "runtime", "Builder": "builder",
     "Runtime": "runtime", "engine_from_bytes": "engine", "engine_from_network": "engine",
@@ -417,6 +417,8 @@ def call(made: Call) -> Value | None:
         return receiver
     _list_call(made, receiver.kind)
     handler = TENSORRT_METHODS.get((receiver.kind, made.name))
+    if not handler and receiver.kind == "network" and made.name.startswith("add"):
+        return source(kind="layer")
     return (
         handler(made, receiver) if handler else _count(receiver, made.name, made.line)
     ) or source()
