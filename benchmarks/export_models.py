@@ -8,7 +8,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import onnxslim
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
@@ -57,6 +56,8 @@ def export(
 
 
 def main(folder: Path) -> None:
+    import onnxslim
+
     folder.mkdir(parents=True, exist_ok=True)
     for name, source in PUBLISHED.items():
         shutil.copyfile(hf_hub_download(*source), folder / f"{name}.onnx")

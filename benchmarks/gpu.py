@@ -11,6 +11,9 @@ from pathlib import Path
 import onnx
 from measure import POLYGRAPHY, TRTDOCTOR, once
 
+# As Polygraphy's bare --tactic-sources does.
+NO_LIBRARIES = "--tacticSources=-CUDNN,-CUBLAS,-CUBLAS_LT"
+
 
 def with_new_weights(model: Path) -> Path:
     proto = onnx.load(model)
@@ -58,7 +61,7 @@ def main(model: Path) -> None:
         # for.
         once([sys.executable, "-c", "import tensorrt as t; t.Builder(t.Logger())"])
         cold, again, retrained = (
-            once([*TRTDOCTOR, "check", each, "--require", "engine-run"]).seconds
+            once([*TRTDOCTOR, "check", each, "--require", "engine-run", NO_LIBRARIES]).seconds
             for each in (model, model, with_new_weights(model))
         )
         print(f"again: {again:.1f} s, {again / cold:.2f}x of the cold run")

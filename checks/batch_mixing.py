@@ -94,7 +94,9 @@ def behind_another_fault(model: Model) -> Iterator[Finding]:
 @check.on_engine
 def in_engine(engine: Engine) -> Iterator[Finding]:
     if not engine.results or any(
-        output.expected_shape for run in engine.runs for output in run.outputs
+        output.expected_shape and not output.against_alone
+        for run in engine.runs
+        for output in run.outputs
     ):
         raise Skip("the model's rows are compared instead")
     if not any(run.batch and 1 < run.batch <= 4 and not run.error for run in engine.runs):

@@ -5,12 +5,16 @@ invalid. Where a more specific check explains the failure, this one is shown as 
 TensorRT-RTX stands in for TensorRT, a failure is a warning, and `info` if the model holds an
 operator that only TensorRT-RTX lacks.
 
+A failure of the builder is narrowed down to the smallest part of the model that fails with the same
+error, in up to 24 more builds, unless `--no-locate` is given.
+
 "Could not find any implementation for node" means too little workspace, or a layer that this
 release cannot compile in this precision on this GPU.
 """
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -19,14 +23,28 @@ from trtdoctor import Check, Finding, Location, Skip
 from . import _builds
 
 if TYPE_CHECKING:
-    from trtdoctor.evidence import Deployment, Message
+    from trtdoctor.evidence import Departure, Deployment, Message, Model
 
 check = Check("engine-build-failed", __doc__)
 
 _NARROW_DOWN = (
-    "Fold the model's constants (`polygraphy surgeon sanitize --fold-constants`) or "
-    "try a newer TensorRT. `polygraphy debug reduce` isolates the layer."
+    "`trtdoctor check` on the model names the smallest part that fails, "
+    "and `trtdoctor reduce` writes it out for a ticket."
 )
+_REWRITE = (
+    "Write that step with other operators, move it out of the engine, or try another release. "
+    "`trtdoctor reduce` writes a reproducer for a ticket."
+)
+
+
+def _failing_part(model: Model) -> Departure | None:
+    """None where a fault that another check reports explains the failure."""
+    with contextlib.suppress(Skip):
+        if any(run.error for run in model.runs):
+            return None
+    with contextlib.suppress(Skip):
+        return model.failing_part
+    return None
 
 
 @check.on_deployment
@@ -44,18 +62,26 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
         return
     known_gap = build.outcome != "crashed" and _builds.is_known_gap(model, model.nodes)
     places = [each.node.location(model.file, "is refused") for each in invalid if each.node]
+    part = None if known_gap else _failing_part(model)
+    if culprit := part and part.culprit:
+        places = [culprit.node.location(model.file, culprit.action)]
+    fix = _REWRITE if places or part else _NARROW_DOWN
+    if part and part.cure:
+        fix = f"Change that flag. Tried: {part.cure}, {'that part' if places else 'it'} builds."
     verb = {"crashed": "died or hung while building", "rejected": "cannot parse"}.get(
         build.outcome, "cannot build"
     )
     yield check.finding(
         f"{model.backend.release} {verb} the model"
         + ", which holds operators that only TensorRT has" * known_gap,
-        fix=_builds.KNOWN_GAP_FIX if known_gap else _NARROW_DOWN,
+        fix=_builds.KNOWN_GAP_FIX if known_gap else fix,
+        drawing=culprit.drawing if culprit else None,
         locations=places or [Location("cause", model.file)],
         severity=_builds.severity(model, known_gap),
         caused_by=_builds.SHAPE_FAULTS,
         proof=[
             *(text[:600] for text in [*build.errors, *(each.reason for each in invalid)][:3]),
+            *(part.steps if part else ()),
             *_builds.caveat(model),
         ],
     )

@@ -1,8 +1,8 @@
 """The plan was built by another TensorRT release than the one that loads it.
 
 A plan loads only in the release that built it, down to the patch number. From 8.6 on, a plan built
-with `--versionCompatible` also loads in later releases, up to the next major version: 8.6 in 10, and
-10 in 11. Plans of TensorRT and of TensorRT-RTX never load in each other.
+with `--versionCompatible` also loads in later releases, up to the next major version: 8.6 in 10,
+and 10 in 11. Plans of TensorRT and of TensorRT-RTX never load in each other.
 
 trtdoctor reads the release from the plan's header, with no GPU, and holds it against `--target`, or
 else against the installed TensorRT. A second installation, say a pip wheel beside the system's

@@ -19,10 +19,11 @@ from typing import TYPE_CHECKING
 
 from trtdoctor import Check, Finding, Location, Skip
 
+from ._departures import departure_of, located
 from ._wording import named
 
 if TYPE_CHECKING:
-    from trtdoctor.evidence import Deployment, Engine, Message
+    from trtdoctor.evidence import Departure, Deployment, Engine, Message, Overflow
 
 check = Check("fp16-overflow", __doc__, severity="warning")
 
@@ -38,15 +39,27 @@ def _wrong_in_engine(engine: Engine) -> set[str] | None:
     return None
 
 
+def _is_the_cause(overflow: Overflow, departure: Departure | None, deployment: Deployment) -> bool:
+    if departure and (departure.culprit or departure.cause == "plan"):
+        return bool(departure.culprit and departure.culprit.node == overflow.culprit.node)
+    model = deployment.model
+    # A release with no FP16 flag has built FP32, whose errors are no overflow.
+    return deployment.engine_given or bool(
+        model and (model.build.fp16 or model.summary.precision == "fp16")
+    )
+
+
 @check.on_deployment
 def in_model(deployment: Deployment) -> Iterator[Finding]:
     if (model := deployment.model) is None:
         raise Skip("no model was given")
-    if not (model.settings.fp16 or model.summary.precision == "fp16"):
+    if not (model.settings.fp16 or model.settings.best or model.summary.precision == "fp16"):
         raise Skip("--fp16 was not given")
     for overflow in model.overflows:
         wrong = _wrong_in_engine(deployment.engine)
-        confirmed = bool(wrong and wrong.intersection(overflow.outputs))
+        harmed = bool(wrong and wrong.intersection(overflow.outputs))
+        departure = departure_of(deployment.engine) if harmed else None
+        confirmed = harmed and _is_the_cause(overflow, departure, deployment)
         harm = (
             ("turns infinite or NaN", "turn infinite or NaN")
             if overflow.non_finite
@@ -62,9 +75,11 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
             if confirmed
             else "simulated: the builder may keep this layer in FP32"
             if wrong is None
+            else "simulated: this engine goes wrong, but for another reason"
+            if harmed
             else "simulated: this engine is right, but another build may not be"
         )
-        yield check.finding(
+        finding = check.finding(
             named("output", overflow.outputs, *harm) + " in FP16",
             fix=f"{cure}, or {_KEEP_FP32}.",
             proof=[engine_says],
@@ -76,6 +91,7 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
             confidence="observed" if confirmed else "inferred",
             drawing=overflow.culprit.drawing,
         )
+        yield located(finding, departure, model) if confirmed and departure else finding
 
 
 @check.on_engine

@@ -12,21 +12,29 @@ is held against the row's largest value, and the root mean square error against 
 | BF16 | 1e-1 | 1e-3 | 10% |
 | Quantised | 1.5e-1 | 1e-3 | 10% |
 
-`--atol` and `--rtol` override these. Outputs of random operators are not compared. A difference
-that noise in the input explains, as a near tie in ArgMax or TopK does, is `info`.
+A row that is over this is held against what its precision explains for this model. The rounding is
+imitated on the CPU, and the tolerance grows to three times that error, up to four times its own
+size. `--atol` and `--rtol` replace all of this. Near ties in ArgMax, TopK, NonMaxSuppression and
+comparisons are followed through to what they select, and selections are compared as sets. Where
+ties leave the answer open, the finding is `info`. Outputs of random operators are not compared.
+Behind a plugin, where there is no reference, each row is compared with its sample alone.
 
-If every row is wrong, the engine was probably built from other weights. If some are, look for a
-plugin that handles only the first row. If only FP16 is, keep the sensitive layers in FP32.
+A mismatch is then located with up to five more builds, unless `--no-locate` is given. Probes mark
+many tensors as outputs, and the cause is the first node whose result, carried on by onnxruntime,
+spoils an output. Further builds try the cures: some layers in FP32, no reduced precision, no TF32,
+that node computed outside the engine, or, for a plan that was given, a fresh build.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from trtdoctor import Check, Finding, Location, Skip
 
-from ._wording import listed
+from ._departures import departure_of, located
+from ._wording import listed, named
 
 if TYPE_CHECKING:
     from trtdoctor.evidence import Engine, Message, OutputRun, Run
@@ -47,54 +55,75 @@ def _evidence(run: Run, output: OutputRun) -> str:
     return f"{where}: row {worst.row} has {figures}"
 
 
+def _finding(engine: Engine, names: Sequence[str]) -> Finding:
+    mine = [
+        (run, o)
+        for run in engine.runs
+        for o in run.outputs
+        if o.name in names and (o.rows or o.wrong)
+    ]
+    wrong = [(run, output) for run, output in mine if output.wrong]
+    run, output = wrong[0]
+    rows = "its shape" if output.wrong_shape else f"row {listed(r.row for r in output.wrong_rows)}"
+    everywhere = all(o.wrong and len(o.wrong_rows) == len(o.rows) for _, o in mine)
+    proof = [_evidence(*each) for each in wrong[:4]]
+    if not output.against_alone:
+        tolerance = engine.tolerance
+        proof.append(
+            f"tolerance {tolerance.name}: atol {tolerance.atol:g}, rtol {tolerance.rtol:g}"
+        )
+    # Some plugins are meant to see the whole batch, and then row 0 changes too.
+    may_be_meant = all(o.against_alone and o.wrong_rows[0].row == 0 for _, o in wrong)
+    return check.finding(
+        named("output", names, "differs", "differ")
+        + (" from each sample alone " if output.against_alone else " from onnxruntime ")
+        + ("in every row" if everywhere else f"in {rows} at {run.label}"),
+        fix="Check it without --no-locate, which names the node and the cause."
+        if engine.model and not engine.settings.locate
+        else "Check it together with its ONNX model and its plugins, which names the node.",
+        proof=proof,
+        locations=[Location("cause", engine.file, tensor=name) for name in names],
+        severity="warning" if may_be_meant else "error",
+        caused_by=["fp16-overflow"],
+    )
+
+
 @check.on_engine
 def in_engine(engine: Engine) -> Iterator[Finding]:
-    runs, tolerance = engine.runs, engine.tolerance
     compared = [
-        (run, output) for run in runs for output in run.outputs if output.expected_shape is not None
+        (run, output)
+        for run in engine.runs
+        for output in run.outputs
+        if output.expected_shape is not None
     ]
+    wrong = list(dict.fromkeys(output.name for _, output in compared if output.wrong))
+    if not wrong:
+        # Rows that agree with each other are no proof that they are right.
+        _ = engine.reference
     if not compared:
         raise Skip(
             "no output could be compared: the runs failed, "
             "or the outputs are random or lie behind a plugin"
         )
-    for name in dict.fromkeys(output.name for _, output in compared):
-        mine = [(run, output) for run, output in compared if output.name == name]
-        place = [Location("cause", engine.file, tensor=name)]
-        if wrong := [(run, output) for run, output in mine if output.wrong]:
-            run, output = wrong[0]
-            everywhere = len(wrong) == len(mine) and all(
-                len(o.wrong_rows) == len(o.rows) for _, o in wrong
-            )
-            rows = (
-                "its shape"
-                if output.wrong_shape
-                else f"row {listed(row.row for row in output.wrong_rows)}"
-            )
-            yield check.finding(
-                f'output "{name}" differs from onnxruntime '
-                + ("in every row" if everywhere else f"in {rows} at {run.label}"),
-                fix="Check that the engine was built from this very model, "
-                "then build it again in FP32 to rule out precision."
-                if everywhere
-                else "Look for a plugin or a layer that is right only for some rows or shapes; "
-                "`polygraphy debug reduce` narrows it down.",
-                proof=[
-                    *(_evidence(*each) for each in wrong[:4]),
-                    f"tolerance {tolerance.name}: atol {tolerance.atol:g}, rtol {tolerance.rtol:g}",
-                ],
-                locations=place,
-                caused_by=["fp16-overflow"],
-            )
-        elif ties := [(run, output) for run, output in mine if output.unstable]:
-            yield check.finding(
-                f'output "{name}" differs from onnxruntime, '
-                "but no more than near ties on this data explain",
-                fix="Give real data with --inputs, or compare the scores before they are ranked.",
-                proof=[_evidence(*ties[0])],
-                locations=place,
-                severity="info",
-            )
+    departure = departure_of(engine) if wrong else None
+    if departure and engine.model:
+        yield located(_finding(engine, departure.outputs), departure, engine.model)
+    for name in wrong:
+        if not departure:
+            yield _finding(engine, [name])
+        elif name not in departure.outputs:
+            fix = "It has a cause of its own. Cure the first, and check again."
+            yield dataclasses.replace(_finding(engine, [name]), fix=fix)
+    ties = {o.name: (run, o) for run, o in reversed(compared) if o.unstable and o.name not in wrong}
+    for name, first in ties.items():
+        yield check.finding(
+            f'output "{name}" differs from onnxruntime, '
+            "but no more than near ties on this data explain",
+            fix="Give real data with --inputs, or compare the scores before they are ranked.",
+            proof=[_evidence(*first)],
+            locations=[Location("cause", engine.file, tensor=name)],
+            severity="info",
+        )
 
 
 @check.on_message(

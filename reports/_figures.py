@@ -6,13 +6,13 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from trtdoctor.evidence import Drawing, Run
+    from trtdoctor.evidence import Drawing, Probe, Run
 
 _BOX_WIDTH, _BOX_HEIGHT, _ROW, _MARGIN = 190, 38, 92, 8
 _CHARACTER = 6.7
 _NAME_LENGTH = 25
 _PLOT_LEFT, _PLOT_TOP, _PLOT_HEIGHT = 52, 12, 150
-_DECADES = (-4, 2)
+_TOLERANCES, _RELATIVE = (-4, 2), (-6, 1)
 _MOST_POINTS = 600
 
 
@@ -102,21 +102,27 @@ class Point(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """Each row's error as a multiple of its tolerance, on a logarithmic scale."""
+    """Errors on a logarithmic scale. `limit` is the height of the tolerance, if it has one."""
 
+    caption: str
     width: float
-    height: float
-    left: float
     points: list[Point]
     columns: list[tuple[float, str, str]]
     levels: list[tuple[float, str]]
-    limit: float
+    limit: float | None = None
+    height: float = _PLOT_TOP + _PLOT_HEIGHT + 40
+    left: float = _PLOT_LEFT
 
 
-def _height(excess: float) -> float:
-    low, high = _DECADES
-    decade = min(max(math.log10(excess) if excess > 0 else low, low), high)
+def _height(error: float, decades: tuple[int, int]) -> float:
+    low, high = decades
+    decade = min(max(math.log10(error) if error > 0 else low, low), high)
     return round(_PLOT_TOP + _PLOT_HEIGHT * (high - decade) / (high - low), 1)
+
+
+def _levels(decades: tuple[int, int]) -> list[tuple[float, str]]:
+    errors = (10.0**decade for decade in range(decades[0], decades[1] + 1))
+    return [(_height(error, decades), f"{error:g}") for error in errors]
 
 
 def plot(runs: tuple[Run, ...]) -> Plot | None:
@@ -135,19 +141,40 @@ def plot(runs: tuple[Run, ...]) -> Plot | None:
         for row, output in rows[: max(_MOST_POINTS // len(compared), 1)]:
             offset = (row.row / last - 0.5) * min(step - 24, 12 * last) if last else 0
             title = f"{output.name}, row {row.row}: {row.excess:.3g} times the tolerance"
-            points.append(
-                Point(round(middle + offset, 1), _height(row.excess), row.excess > 1, title)
-            )
-    levels = [
-        (_height(10.0**decade), f"{10.0**decade:g}")
-        for decade in range(_DECADES[0], _DECADES[1] + 1)
-    ]
+            height = _height(row.excess, _TOLERANCES)
+            points.append(Point(round(middle + offset, 1), height, row.excess > 1, title))
     return Plot(
+        "Each row's error as a multiple of its tolerance. A dot above the dashed line fails.",
         _PLOT_LEFT + step * len(compared) + 70,
-        _PLOT_TOP + _PLOT_HEIGHT + 40,
-        _PLOT_LEFT,
         points,
         columns,
-        levels,
-        _height(1),
+        _levels(_TOLERANCES),
+        _height(1, _TOLERANCES),
+    )
+
+
+def depth_plot(probes: tuple[Probe, ...]) -> Plot:
+    left, span = _PLOT_LEFT + 24.0, 440
+    points = [
+        Point(
+            round(left + span * each.depth, 1),
+            _height(each.error, _RELATIVE),
+            each.culprit,
+            f"{each.node}: {each.error:.3g}",
+        )
+        for each in sorted(probes, key=lambda each: each.culprit)
+    ]
+    columns = [(left, "inputs", ""), (left + span, "outputs", "")]
+    columns += [
+        (min(max(point.x, left + 50), left + span - 50), "", _shortened(each.node))
+        for each, point in zip(sorted(probes, key=lambda each: each.culprit), points, strict=False)
+        if each.culprit
+    ]
+    return Plot(
+        "The engine's error after each node that was probed, relative to the tensor's size. "
+        "The red dot is the node at fault. NaN and a wrong shape stand at the top.",
+        left + span + 94,
+        points,
+        columns,
+        _levels(_RELATIVE),
     )

@@ -106,6 +106,9 @@ def _subject(subject: Subject) -> Iterator[str]:
     for stage in subject.stages:
         label = "ran" if stage.ran else "refused" if stage.refused else "skipped"
         yield _labelled(label, visible(f"{stage.stage}: {stage.detail}"))
+    if subject.build_command:
+        # Whole, so that it can be copied.
+        yield _labelled("as", "") + visible(subject.build_command)
     for index, note in enumerate(subject.assumptions):
         yield _labelled("" if index else "assumed" if subject.stages else "note", visible(note))
     told = {stage.stage for stage in subject.stages if not stage.ran}

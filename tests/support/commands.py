@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import trtdoctor
-from trtdoctor._tensorrt.child.cuda import CudaError, Driver
+from trtdoctor._cuda.child import CudaError, Driver
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tiny_models import weights
-from trtdoctor._onnx.analyses.compare import compare_output, typical_size
+from trtdoctor._onnx.engines.compare import compare_output, typical_size
 from trtdoctor.evidence._engine import TOLERANCES
 
 

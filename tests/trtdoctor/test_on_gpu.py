@@ -1,4 +1,4 @@
-"""Real engines on a real GPU. With -s, each diagnosis is printed."""
+"""Real engines on a real GPU."""
 
 import importlib.util
 import json
@@ -7,35 +7,20 @@ import subprocess
 import sys
 from pathlib import Path
 
-import click
 import numpy as np
 import pytest
 
 import tiny_models
-from commands import faults, only_fault, outcome, tensorrt_module
-from trtdoctor import check as full_check
-from trtdoctor.reports import text
+from commands import faults, only_fault, outcome
+from on_gpu import RTX, check, from_environment
 
 pytestmark = pytest.mark.gpu
 
-RTX = tensorrt_module() == "tensorrt_rtx"
 needs_nonzero = pytest.mark.skipif(RTX, reason="TensorRT-RTX has no NonZero")
 TWO_PROFILES = [
     {"min": "x:1x4x6", "opt": "x:1x4x6", "max": "x:4x4x6"},
     {"min": "x:2x4x6", "opt": "x:6x4x6", "max": "x:8x4x6"},
 ]
-
-
-def check(*paths, **options):
-    result = full_check(*paths, **options)
-    print(click.unstyle(text.render(result)))
-    return result
-
-
-def from_environment(name, what):
-    if name not in os.environ:
-        pytest.skip(f"set {name} to {what}")
-    return Path(os.environ[name])
 
 
 def build_plan(model, path="model.engine", batches=((1, 1, 4), (2, 6, 8))):
@@ -130,6 +115,7 @@ def test_a_data_dependent_output_passes():
 def test_an_engine_from_other_weights_fails(built):
     result = check(tiny_models.sound(seed=1), built[1])
     assert only_fault(result).check == "output-mismatch"
+    assert "its weights or its build flags differ" in only_fault(result).fix
     assert any("assumed" in note for note in result.subjects[0].assumptions)
     if keep := os.environ.get("TRTDOCTOR_TEST_RECORD"):
         Path(keep).write_text(json.dumps(result.to_dict()))
@@ -145,7 +131,7 @@ def test_one_wrong_row_is_named(built):
         gains=[[1.0], [1.0], [1.5], *[[1.0]] * 5],
         zero=[0],
     )
-    finding = only_fault(check(model, built[1], select=["output-mismatch"]))
+    finding = only_fault(check(model, built[1], select=["output-mismatch"], locate=False))
     assert "row 2 at batch 3" in finding.message
 
 
@@ -205,16 +191,6 @@ def test_plans_from_an_h200(name, expected, with_model):
     )
     # On another Hopper card, they also earn gpu-mismatch's warning.
     assert [each.check for each in faults(result) if each.severity == "error"] == expected
-
-
-def test_resnet18_passes():
-    result = check(
-        from_environment(
-            "TRTDOCTOR_TEST_RESNET18", "a dynamic-batch export of torchvision's ResNet-18"
-        )
-    )
-    assert not faults(result)
-    assert len(compared(result)) == 4
 
 
 def command(*arguments):

@@ -186,9 +186,9 @@ def test_debug_shows_a_plugins_traceback():
 
 
 def test_debug_shows_a_childs_traceback():
-    plugin("check.on_model(lambda model: model._feeds({}))")
+    plugin("check.on_model(lambda model: model._feeds(None))")
     shown = debugged("check", softmax(""), *CPU, "--check-file", "mine.py")
-    assert re.search(r"(?s)in the child process, Traceback.*service\.py.*KeyError", shown)
+    assert re.search(r"(?s)in the child process, Traceback.*service\.py.*AttributeError", shown)
 
 
 def test_the_reports_need_no_import_of_their_own():

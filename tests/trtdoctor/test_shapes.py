@@ -37,7 +37,7 @@ def test_a_trtexec_line_pastes_in():
         "--onnx=m.onnx --saveEngine=m.plan --fp16 --profile=0 --minShapes='in:0':1x3 "
         "--profile=1 --optShapes=x:8x3"
     )
-    assert split_arguments(line.split()) == (
+    assert split_arguments(line.split(), ["--fp16"]) == (
         ["m.onnx", "--fp16"],
         [{"min": "'in:0':1x3"}, {"opt": "x:8x3"}],
     )

@@ -15,7 +15,7 @@ from trtdoctor._version import __version__
 
 from .check import check, env, report
 from .command import debug_option
-from .cure import fix, scaffold
+from .cure import fix, reduce, scaffold
 from .explain import explain
 from .terminal import say
 
@@ -57,7 +57,7 @@ def cli() -> None:
     """
 
 
-for _command in (check, explain, env, report, fix, scaffold):
+for _command in (check, explain, env, report, fix, reduce, scaffold):
     cli.add_command(_command)
 
 

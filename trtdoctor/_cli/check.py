@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from .build_options import build_options
 from .command import GATE, SHAPES, TENSORRT, Command, option, with_options
 from .output import FILE, Outputs, output_options
 from .shape_flags import ShapeCommand, given, shape_options
@@ -28,6 +29,9 @@ check_file_option = option(
     metavar="FILE",
     help="A Python file with checks of your own. It is executed.",
 )
+config_option = click.option(
+    "--config", type=FILE, help="Default: the nearest trtdoctor.toml or pyproject.toml."
+)
 data_options = with_options(
     option(SHAPES, "--inputs", metavar="FILE", help="Real input data: .npz, or Polygraphy's JSON."),
     option(SHAPES, "--seed", metavar="N", help="Seed of the generated data. Default: 0."),
@@ -39,9 +43,20 @@ backend_options = with_options(
     option(
         TENSORRT,
         "--plugins",
+        "--staticPlugins",
+        "plugins",
         multiple=True,
         metavar="LIB",
         help="A TensorRT plugin library to load.",
+    ),
+    option(
+        TENSORRT,
+        "--dynamicPlugins",
+        "--dynamic-plugins",
+        "dynamic_plugins",
+        multiple=True,
+        metavar="LIB",
+        help="One to load through the plugin registry.",
     ),
     option(
         TENSORRT,
@@ -56,6 +71,31 @@ host_code_option = option(
     is_flag=True,
     default=None,
     help="Load plans that carry host code. Only for plans that you trust.",
+)
+examination_options = with_options(
+    option(
+        SHAPES,
+        "--batch-sizes",
+        metavar="N,N",
+        help="Default: 1 to 4, and each profile's min, opt and max.",
+    ),
+    shape_options,
+    data_options,
+    option(
+        SHAPES, "--reference", metavar="WHERE", help="Where onnxruntime runs: auto, cpu or cuda."
+    ),
+    option(TENSORRT, "--atol", metavar="X", help="Absolute tolerance for the engine's outputs."),
+    option(TENSORRT, "--rtol", metavar="X", help="Tolerance relative to the size of the row."),
+    target_option,
+    backend_options,
+    option(
+        TENSORRT,
+        "--cache/--no-cache",
+        default=None,
+        help="Use or bypass the engine and timing caches.",
+    ),
+    host_code_option,
+    build_options,
 )
 _gate_options = with_options(
     option(GATE, "--fail-on", metavar="LEVEL", help="error (the default), warning, info or never."),
@@ -74,36 +114,19 @@ _gate_options = with_options(
 
 @click.command(cls=ShapeCommand, short_help="Diagnose models, engines, source code and logs.")
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path, allow_dash=True, readable=False))
-@option(
-    SHAPES,
-    "--batch-sizes",
-    metavar="N,N",
-    help="Default: 1 to 4, and each profile's min, opt and max.",
-)
-@shape_options
-@data_options
-@option(TENSORRT, "--fp16", is_flag=True, default=None, help="The engine is meant for FP16.")
-@option(TENSORRT, "--atol", metavar="X", help="Absolute tolerance for the engine's outputs.")
-@option(TENSORRT, "--rtol", metavar="X", help="Tolerance relative to the size of the row.")
-@target_option
-@backend_options
-@option(
-    TENSORRT, "--cache/--no-cache", default=None, help="Use or bypass the engine and timing caches."
-)
+@examination_options
 @option(
     TENSORRT,
-    "--library-tactics",
-    is_flag=True,
+    "--locate/--no-locate",
     default=None,
-    help="Build with cuDNN and cuBLAS tactics.",
+    help="Spend further builds on finding the node at fault. Default: on.",
 )
-@host_code_option
 @output_options
 @option(GATE, "--select", multiple=True, metavar="IDS", help="Run only these checks.")
 @option(GATE, "--ignore", multiple=True, metavar="IDS", help="Do not report these checks.")
 @_gate_options
 @check_file_option
-@click.option("--config", type=FILE, help="Default: the nearest trtdoctor.toml or pyproject.toml.")
+@config_option
 @click.pass_context
 def check(
     ctx: click.Context, /, paths: tuple[Path, ...], config: Path | None, **options: Any

@@ -9,8 +9,15 @@ from typing import Any, TypeVar
 import click
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_HEADINGS = ("Shapes and data", "TensorRT", "Checks and the gate", "Reports", "Options")
-SHAPES, TENSORRT, GATE, REPORTS, _OTHER = _HEADINGS
+_HEADINGS = (
+    "Shapes and data",
+    "TensorRT",
+    "The build, as in trtexec",
+    "Checks and the gate",
+    "Reports",
+    "Options",
+)
+SHAPES, TENSORRT, BUILD, GATE, REPORTS, _OTHER = _HEADINGS
 
 
 class _Option(click.Option):

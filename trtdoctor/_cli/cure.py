@@ -1,4 +1,4 @@
-"""The commands that write a cure: fix and scaffold."""
+"""The commands that write files of their own: fix, scaffold and reduce."""
 
 from __future__ import annotations
 
@@ -9,7 +9,14 @@ import click
 
 from trtdoctor._records.errors import Skip
 
-from .check import backend_options, data_options, host_code_option, target_option
+from .check import (
+    backend_options,
+    config_option,
+    data_options,
+    examination_options,
+    host_code_option,
+    target_option,
+)
 from .command import TENSORRT, option
 from .output import FILE
 from .shape_flags import ShapeCommand, given, shape_options
@@ -82,11 +89,11 @@ def scaffold(model: Path, output: Path, force: bool, **options: Any) -> None:
     Reading an engine's tensors needs a GPU. Reading a model's does not.
     """
     from trtdoctor._files.writing import deliver, refuse_inputs, staging
-    from trtdoctor._options.settings import Settings, read_options
+    from trtdoctor._options.settings import Settings, plugin_libraries, read_options
     from trtdoctor._scaffold.scaffold import scaffold as write_runner
 
     settings = Settings(**read_options(given(options)))
-    refuse_inputs(output, [model, *settings.plugins])
+    refuse_inputs(output, [model, *plugin_libraries(settings)])
     try:
         runner, read = write_runner(model, settings, say)
     except Skip as reason:
@@ -97,3 +104,51 @@ def scaffold(model: Path, output: Path, force: bool, **options: Any) -> None:
         staged.write_bytes(runner.encode())
         deliver([(staged, output)], force)
     show(printable(f"wrote {output}"))
+
+
+@click.command(
+    cls=ShapeCommand, short_help="Write the smallest model that shows a fault, to share."
+)
+@click.argument("files", nargs=-1, required=True, type=_EXISTING_FILE, metavar="MODEL [ENGINE]")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(path_type=Path, file_okay=False),
+    metavar="FOLDER",
+    help="Where to write the reproducer.",
+)
+@click.option("--keep-weights", is_flag=True, help="Keep the real weights and data of that part.")
+@examination_options
+@config_option
+@_force_option
+def reduce(
+    files: tuple[Path, ...],
+    output: Path,
+    keep_weights: bool,
+    config: Path | None,
+    force: bool,
+    **options: Any,
+) -> None:
+    """Writes the part of MODEL that shows its first fault, with inputs, a script and a report.
+
+    Weights and data are generated, and the script needs no trtdoctor. It is run before anything
+    is written. If it cannot show a fault, the exit code is 1.
+    """
+    from trtdoctor._options.config import load_config
+    from trtdoctor._reduce.reduce import reduce as reduce_model
+    from trtdoctor._run.job import make_job
+
+    job = make_job(files, given(options), load_config(config), "", say)
+    try:
+        done = reduce_model(job, output, keep_weights=keep_weights, force=force)
+    except Skip as reason:
+        show(printable(f"Cannot reduce {files[0]}: {str(reason).rstrip('.')}."))
+        show("Nothing was written.")
+        raise click.exceptions.Exit(1) from None
+    weights = "the REAL weights and data" if done.has_real_weights else "generated weights and data"
+    show(printable(f"fault   {done.finding.check}: {done.finding.message}"))
+    show(f"model   {done.nodes} of {done.of_nodes} nodes, with {weights}")
+    show(printable(f"proof   repro.py was run: {done.shown[:300]}"))
+    for path in done.written:
+        show(printable(f"wrote   {path}"))

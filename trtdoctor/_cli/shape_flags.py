@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import click
 
+from trtdoctor._options.build_flags import FLAGS
 from trtdoctor._records.errors import UsageError
 
 from .command import SHAPES, Command, option, with_options
@@ -16,29 +17,20 @@ from .terminal import say
 _SHAPE_FLAG = re.compile(r"--(?:trt-)?(min|opt|max)(?:-s|S)hapes|--(shapes|profile)")
 _POLYGRAPHY_SHAPE = re.compile(r"[^-].*:\[[-\d, ]*\]")
 _TRTEXEC_PATHS = ("--onnx", "--loadEngine")
-_TRTEXEC_PLUGINS = ("--staticPlugins", "--dynamicPlugins")
+# They change the engine, so a run without them says so.
+_TRTEXEC_UNHONOURED = frozenset(
+    {"--calib", "--fp8", "--int4", "--sparsity", "--useDLACore", "--allowGPUFallback", "--directIO",
+     "--layerDeviceTypes", "--versionCompatible", "--vc", "--hardwareCompatibilityLevel", "--refit",
+     "--stripWeights", "--allowWeightStreaming", "--preview", "--heuristic", "--maxAuxStreams",
+     "--maxTactics", "--tilingOptimizationLevel", "--pluginInstanceNorm"}
+)  # fmt: skip
 _TRTEXEC_NO_EFFECT = frozenset(
-    [
-        "--saveEngine",
-        "--verbose",
-        "--explicitBatch",
-        "--workspace",
-        "--memPoolSize",
-        "--buildOnly",
-        "--skipInference",
-        "--timingCacheFile",
-        "--useCudaGraph",
-        "--useSpinWait",
-        "--noDataTransfers",
-        "--warmUp",
-        "--duration",
-        "--iterations",
-        "--avgRuns",
-        "--dumpProfile",
-        "--builderOptimizationLevel",
-        "--stronglyTyped",
-    ]
-)
+    {"--saveEngine", "--verbose", "--explicitBatch", "--buildOnly", "--skipInference", "--warmUp",
+     "--timingCacheFile", "--useCudaGraph", "--useSpinWait", "--noDataTransfers", "--duration",
+     "--iterations", "--avgRuns", "--dumpProfile", "--profilingVerbosity", "--dumpLayerInfo",
+     "--exportLayerInfo", "--exportProfile", "--exportTimes", "--separateProfileRun", "--avgTiming",
+     "--minTiming", "--streams", "--infStreams", "--noBuilderCache"}
+)  # fmt: skip
 
 shape_options = with_options(
     *(
@@ -65,8 +57,15 @@ shape_options = with_options(
 )
 
 
-def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[dict[str, str]]]:
-    """Returns the arguments that click should parse, and the profiles."""
+def split_arguments(
+    arguments: Sequence[str], options: Collection[str] = ()
+) -> tuple[list[str], list[dict[str, str]]]:
+    """Returns the arguments that click should parse, and the profiles.
+
+    A build flag has no effect on a command that lacks it among its `options`.
+    """
+    build_flags = {"--workspace", *_TRTEXEC_UNHONOURED, *(f"--{f.name}" for f in FLAGS.values())}
+    idle = _TRTEXEC_NO_EFFECT | (set() if "--memPoolSize" in options else build_flags - {*options})
     rest: list[str] = []
     profiles: dict[int, dict[str, str]] = {}
     current, pending = 0, list(arguments)
@@ -76,15 +75,16 @@ def split_arguments(arguments: Sequence[str]) -> tuple[list[str], list[dict[str,
         match = _SHAPE_FLAG.fullmatch(flag)
         if argument == "--":
             rest, pending = [*rest, argument, *pending], []
+        elif flag in idle:
+            say(f"trtexec's {flag} has no effect here")
         elif flag in _TRTEXEC_PATHS and equals:
             rest.append(value)
-        elif flag in _TRTEXEC_PLUGINS:
-            rest.append(f"--plugins{equals}{value}")
+        elif flag == "--workspace" and equals:
+            rest.append(f"--memPoolSize=workspace:{value}")
+        elif flag in _TRTEXEC_UNHONOURED:
+            rest.append(f"--other-build-flags={flag}")
         elif match is None:
-            if flag in _TRTEXEC_NO_EFFECT:
-                say(f"trtexec's {flag} has no effect here")
-            else:
-                rest.append(argument)
+            rest.append(argument)
         elif not (equals or pending):
             raise UsageError(f"{flag} needs a value")
         elif match[2] == "profile":
@@ -124,7 +124,7 @@ class ShapeCommand(Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["arguments"] = list(args)
-        args, profiles = split_arguments(args)
+        args, profiles = split_arguments(args, {name for p in self.params for name in p.opts})
         remaining = super().parse_args(ctx, args)
         ctx.params["profiles"] = profiles or None
         return remaining

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from trtdoctor._tensorrt.child.cuda import CudaError, Driver
+from trtdoctor._cuda.child import CudaError, Driver
 
 
 def _loaded_files(handles: Sequence[Any]) -> list[str]:

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import os
 import pickle
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from trtdoctor._onnx.analyses.behind import hidden_faults
 from trtdoctor._onnx.analyses.choose import Chooser
-from trtdoctor._onnx.analyses.compare import compare_output, typical_size
 from trtdoctor._onnx.analyses.overflow import trace_overflow
 from trtdoctor._onnx.analyses.trial import Trial
 from trtdoctor._onnx.execute.reference import Reference
@@ -24,9 +20,10 @@ from trtdoctor._onnx.execute.stepper import Stepper
 from trtdoctor._onnx.file.model_file import InvalidModel, ModelFile
 from trtdoctor._options.settings import Settings
 from trtdoctor._records.errors import Skip
-from trtdoctor._records.lazy import once
+from trtdoctor._records.lazy import once, optional
 from trtdoctor._records.model import (
     BatchFault,
+    Case,
     Flaw,
     HiddenFaults,
     ModelInputs,
@@ -42,12 +39,13 @@ from trtdoctor._records.shapes import CORNERS
 
 from .file import graphs
 
+if TYPE_CHECKING:
+    from .analyses.parts import Parts
+    from .engines.departure import Tracer
+    from .engines.judge import Judge
+
 _MEMORY_SHARE = 0.75
-# A change in the last bit before one of these can change its result outright.
-_DISCONTINUOUS = frozenset(
-    {"ArgMax", "ArgMin", "TopK", "NonMaxSuppression", "NonZero", "Round", "Floor", "Ceil", "Sign",
-     "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Cast", "Hardmax"}
-)  # fmt: skip
+Made = TypeVar("Made")
 
 
 def cap_memory() -> None:
@@ -66,6 +64,7 @@ class ReferenceService:
         cap_memory()
         self._path, self._settings = Path(os.fsdecode(path)), settings
         self._trials: dict[str, Trial] = {}
+        self._made: dict[object, tuple[object, Any]] = {}
 
     @once
     def _model(self) -> ModelFile:
@@ -73,7 +72,7 @@ class ReferenceService:
 
     @once
     def _reference(self) -> Reference:
-        return Reference(self._model, self._settings.timeout)
+        return Reference(self._model, self._settings.timeout, self._settings.reference)
 
     def _trial(self, profiles: Sequence[Profile]) -> Trial:
         if repr(profiles) not in self._trials:
@@ -138,6 +137,10 @@ class ReferenceService:
             tuple(self._reference.not_run),
             sized_by_data,
             ran_a_node=self._reference.runs_a_node,
+            provider=self._reference.provider.used,
+            no_cuda_reason=self._reference.provider.why_not
+            if self._settings.reference == "cuda"
+            else "",
         )
 
     def batch_faults(self, profiles: Sequence[Profile]) -> tuple[BatchFault, ...]:
@@ -179,9 +182,9 @@ class ReferenceService:
             found = trace_overflow(self._reference, feeds, simulate)
         return tuple(found)
 
-    def feeds(self, profiles: Sequence[Profile], shapes: dict[str, Shape]) -> bytes:
+    def feeds(self, profiles: Sequence[Profile], case: Case) -> bytes:
         """Opaque to the parent, which then never has to import numpy."""
-        return pickle.dumps(self._trial(profiles).feeds(shapes))
+        return pickle.dumps(self._trial(profiles).feeds_for(case))
 
     def small_integer_inputs(self, profiles: Sequence[Profile]) -> dict[str, Shape]:
         """The values of inputs that TensorRT may treat as shapes, which its profiles must hold."""
@@ -193,78 +196,40 @@ class ReferenceService:
             if data.dtype.kind == "i" and data.ndim <= 1 and data.size <= 64
         }
 
-    def _fed_by(self, is_source: Any) -> set[str]:
-        nodes = self._reference.nodes
-        sources = (o for n in nodes if any(map(is_source, graphs.with_inner(n))) for o in n.output)
-        return graphs.downstream(nodes, sources, values_only=True)
+    def selects(self) -> bool:
+        from .engines.plausible import selects
 
-    def compare(
-        self,
-        profiles: Sequence[Profile],
-        shapes: dict[str, Shape],
-        produced: bytes,
-        tolerance: Tolerance,
-    ) -> tuple[OutputRun, ...]:
-        trial, actual = self._trial(profiles), pickle.loads(produced)
-        try:
-            expected = trial.run(shapes)
-        except RunError:
-            expected = {}
-        batch, random = trial.inputs.batch_of(shapes), self._fed_by(graphs.is_random)
-        usual = max(
-            b
-            for b in (*trial.batches, trial.working)
-            if b == trial.working or (b <= 4 and trial.runs_at(b))
-        )
-        typical = trial.run(trial.inputs.at(usual))
+        return any(map(selects, self._model.nodes.values()))
 
-        def against_reference(name: str, data: Any) -> OutputRun:
-            axis = trial.growth(name).axis if trial.growth(name).follows else -1
-            floor = typical_size(typical[name])
-            return compare_output(name, data, expected[name], batch, axis, tolerance, floor)
+    def _latest(self, make: Callable[..., Made], *arguments: Any) -> Made:
+        """Keeps the last thing of each kind, which a series of questions is about."""
+        if self._made.get(make, (None,))[0] != arguments:
+            self._made[make] = (arguments, make(*arguments))
+        made: Made = self._made[make][1]
+        return made
 
-        results = []
-        for name, data in actual.items():
-            if name in random or not isinstance(expected.get(name), np.ndarray):
-                results.append(OutputRun(name, data.shape))
-                continue
-            result = against_reference(name, data)
-            if result.wrong and name in self._fed_by(self._is_discontinuous):
-                nudged = [
-                    against_reference(name, each[name])
-                    for each in self._nudged(trial, shapes, tolerance)
-                ]
-                result = result._replace(unstable=_explained_by(result, nudged))
-            results.append(result)
-        return tuple(results)
+    # What follows is needed only with an engine or a fault, and so is imported late.
 
-    @staticmethod
-    def _is_discontinuous(node: Any) -> bool:
-        if node.op_type == "Cast":
-            return "int" in graphs.dtype_name(graphs.attribute(node, "to", 0))
-        return node.op_type in _DISCONTINUOUS
+    def judge(self, profiles: Sequence[Profile], case: Case, tolerance: Tolerance) -> Judge:
+        from .engines.judge import Judge
 
-    def _nudged(
-        self, trial: Trial, shapes: dict[str, Shape], tolerance: Tolerance
-    ) -> list[dict[str, Any]]:
-        """The reference's outputs with noise in its inputs, as large as the engine's rounding."""
-        random, results = np.random.default_rng(self._settings.seed), []
-        for _ in range(6):
-            feeds = trial.feeds(shapes)
-            for data in feeds.values():
-                if data.dtype.kind == "f":
-                    data *= 1 + tolerance.rtol / 4 * random.standard_normal(data.shape, np.float32)
-            with contextlib.suppress(RunError):
-                results.append(self._reference.run(feeds))
-        return results
+        return self._latest(Judge, self._trial(profiles), case, tolerance)
 
+    def tracer(
+        self, profiles: Sequence[Profile], case: Case, tolerance: Tolerance, wrong: Sequence[str]
+    ) -> Tracer:
+        from .engines.departure import Tracer
 
-def _explained_by(result: OutputRun, nudged: Sequence[OutputRun]) -> bool:
-    """Whether near ties account for a difference: noise alone moves the same rows about as far."""
-    if result.wrong_shape:
-        return any(each.wrong_shape for each in nudged)
-    return all(
-        not row.non_finite
-        and any(each.rows and each.rows[row.row].excess * 3 >= row.excess for each in nudged)
-        for row in result.wrong_rows
-    )
+        return self._latest(Tracer, self.judge(profiles, case, tolerance), wrong)
+
+    def parts(self, profiles: Sequence[Profile], corners: Sequence[Case], case: Case) -> Parts:
+        from .analyses.parts import Parts
+
+        trial = optional(lambda: self._trial(profiles))
+        return self._latest(Parts, self._model, trial, corners, case)
+
+    def write_in_fp32(self, nodes: Collection[str] | None, path: bytes) -> None:
+        from .file.precision import in_fp32
+        from .file.saving import save
+
+        save(in_fp32(self._model, nodes), self._model, Path(os.fsdecode(path)))

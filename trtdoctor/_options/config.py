@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from trtdoctor._records.errors import UsageError
 
-from .settings import KEYS, Settings, read_options
+from .settings import KEYS, Settings, read_options, setting_name
 
-_PATH_KEYS = ("inputs", "plugins", "baseline")
+_PATH_KEYS = ("inputs", "plugins", "dynamic_plugins", "baseline")
 _WHOLE_RUN_KEYS = ("fail_on", "baseline")
 
 
@@ -142,7 +142,7 @@ def _parse(path: Path) -> tuple[dict[str, Any], list[str]] | None:
 
 
 def _is_key(key: str) -> bool:
-    return key.replace("-", "_") in KEYS
+    return setting_name(key) in KEYS
 
 
 def _fields(table: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -150,7 +150,7 @@ def _fields(table: dict[str, Any], folder: Path) -> dict[str, Any]:
         raise UsageError(
             "check files run code, so they are named on the command line: --check-file"
         )
-    for key in filter(table.__contains__, _PATH_KEYS):
+    for key in [key for key in table if setting_name(key) in _PATH_KEYS]:
         value = table[key]
         table[key] = (
             [folder / str(v) for v in value] if isinstance(value, list) else folder / str(value)

@@ -13,6 +13,8 @@ from trtdoctor._records.errors import UsageError, suggest
 from trtdoctor._records.release import Release
 from trtdoctor._records.shapes import CORNERS, ProfileRequest, parse_shapes
 
+from .build_flags import FLAGS, Flags
+
 STAGES = ("reference", "build", "engine-run", "source")
 BACKENDS = ("auto", "tensorrt", "rtx", "none")
 FAIL_LEVELS = ("error", "warning", "info", "never")
@@ -45,9 +47,32 @@ class Options(TypedDict, total=False):
     baseline: str | os.PathLike[str]
     require: Sequence[str]
     check_files: Sequence[str | os.PathLike[str]]
+    bf16: bool
+    int8: bool
+    best: bool
+    no_tf32: bool
+    strongly_typed: bool
+    tactic_sources: str
+    mem_pool_size: str
+    builder_optimization_level: int
+    precision_constraints: Literal["none", "prefer", "obey"]
+    layer_precisions: str
+    layer_output_types: str
+    input_io_formats: str
+    output_io_formats: str
+    other_build_flags: Sequence[str]
+    dynamic_plugins: Sequence[str | os.PathLike[str]]
+    reference: Literal["auto", "cpu", "cuda"]
+    locate: bool
 
 
 KEYS = (*Options.__annotations__, "paths", "models")
+_TRTEXEC_SPELLINGS = {
+    **{flag.name: key for key, flag in FLAGS.items()},
+    **{f"{corner}Shapes": f"{corner}_shapes" for corner in CORNERS},
+    "staticPlugins": "plugins",
+    "dynamicPlugins": "dynamic_plugins",
+}
 
 
 class Settings(NamedTuple):
@@ -74,6 +99,37 @@ class Settings(NamedTuple):
     baseline: Path | None = None
     require: tuple[str, ...] = ()
     check_files: tuple[Path, ...] = ()
+    bf16: bool = False
+    int8: bool = False
+    best: bool = False
+    no_tf32: bool = False
+    strongly_typed: bool = False
+    tactic_sources: str = ""
+    mem_pool_size: str = ""
+    builder_optimization_level: str = ""
+    precision_constraints: str = ""
+    layer_precisions: str = ""
+    layer_output_types: str = ""
+    input_io_formats: str = ""
+    output_io_formats: str = ""
+    other_build_flags: tuple[str, ...] = ()
+    dynamic_plugins: tuple[Path, ...] = ()
+    reference: str = "auto"
+    locate: bool = True
+
+
+def plugin_libraries(settings: Settings) -> tuple[Path, ...]:
+    return settings.plugins + settings.dynamic_plugins
+
+
+def given_flags(settings: Settings) -> Flags:
+    values = {flag.name: getattr(settings, key) for key, flag in FLAGS.items()}
+    flags = {name: "" if value is True else value for name, value in values.items() if value}
+    if settings.library_tactics:
+        # Of two entries for one source, the later counts.
+        sources = ["+CUBLAS,+CUBLAS_LT,+CUDNN", settings.tactic_sources]
+        flags["tacticSources"] = ",".join(filter(None, sources))
+    return flags | {name.lstrip("-"): "" for name in settings.other_build_flags}
 
 
 def _number(kind: type, least: float) -> Callable[[Any], Any]:
@@ -138,13 +194,26 @@ def _profile(value: Any) -> ProfileRequest:
     return ProfileRequest(*(parse_shapes(str(value[c])) if c in value else {} for c in CORNERS))
 
 
+def _flag_value(read: Callable[[str], object]) -> Callable[[Any], str]:
+    def checked(value: Any) -> str:
+        text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        read(text)
+        return text
+
+    return checked
+
+
 _READERS: dict[str, Callable[[Any], Any]] = {
+    **{key: _flag_value(flag.read) if flag.read else _boolean for key, flag in FLAGS.items()},
+    "other_build_flags": _each(str),
+    "dynamic_plugins": _each(_file, split=False),
+    "reference": _one_of(("auto", "cpu", "cuda")),
+    "locate": _boolean,
     "batch_sizes": lambda value: tuple(sorted(set(_each(_number(int, 1))(value)))),
     "profiles": _each(_profile, split=False),
     "batch_axis": _number(int, 0),
     "inputs": _file,
     "seed": _number(int, 0),
-    "fp16": _boolean,
     "atol": _number(float, 0),
     "rtol": _number(float, 0),
     "target": _target,
@@ -163,9 +232,14 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def setting_name(key: str) -> str:
+    """A key may be spelt as our flag is, or as trtexec's."""
+    return _TRTEXEC_SPELLINGS.get(key, key.replace("-", "_"))
+
+
 def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Validates `options` and returns them as fields of `Settings`."""
-    given = {key.replace("-", "_"): value for key, value in options.items() if value is not None}
+    given = {setting_name(key): value for key, value in options.items() if value is not None}
     single = {c: given.pop(f"{c}_shapes") for c in CORNERS if f"{c}_shapes" in given}
     if single:
         if "profiles" in given:

@@ -13,7 +13,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import IO, Any
 
 from trtdoctor._records.errors import ChildCrash, Interrupted, Skip, UsageError
@@ -43,9 +43,9 @@ def _start(make: Callable[[], object]) -> object:
         gc.enable()
 
 
-def _answer(call: Callable[[object], object], service: object) -> tuple[bool, object]:
+def _answer(steps: Iterable[Callable[[object], object]], service: object) -> tuple[bool, object]:
     try:
-        return True, call(service)
+        return True, functools.reduce(lambda value, step: step(value), steps, service)
     except (Skip, UsageError, Interrupted) as error:
         return False, error
     except MemoryError:

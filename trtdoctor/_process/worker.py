@@ -59,7 +59,7 @@ class _Child:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             # numpy's BLAS threads go unused, and starting them costs more than importing it.
-            env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "POLYGRAPHY_AUTOINSTALL_DEPS": "0"},
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
         )
         self.replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
         self.requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -112,17 +112,22 @@ class IdleChildren:
 
 
 class _Proxy:
-    """Stands in for the service, and turns the call made on it into one that can be sent."""
+    """Stands in for the service, and records what is done to it, to be done again in the child."""
 
-    def __getattr__(self, method: str) -> Callable[..., object]:
-        return functools.partial(operator.methodcaller, method)
+    def __init__(self, steps: tuple[Callable[[Any], Any], ...] = ()) -> None:
+        self._steps = steps
+
+    def __getattr__(self, method: str) -> Callable[..., _Proxy]:
+        return lambda *arguments, **named: _Proxy(
+            (*self._steps, operator.methodcaller(method, *arguments, **named))
+        )
 
 
 class Worker(Generic[Service]):
     """Calls the methods of the service that `make` returns, in a child process.
 
-    A question is one method call, such as `lambda child: child.nodes()`. It is written against the
-    service's own type, so mypy checks it, though this process never imports that class.
+    A question is a chain of method calls, such as `lambda child: child.nodes()`. It is written
+    against the service's own type, so mypy checks it, though this process never imports that class.
     A child that dies is replaced at the next call. `mishaps` keeps what went wrong in any child,
     whatever the caller made of it.
     """
@@ -154,7 +159,7 @@ class Worker(Generic[Service]):
     ) -> Callable[[], Answer]:
         """Starts a call, and returns a function that waits for its value."""
         child = self.start()
-        child.requests.put(pickle.dumps(question(cast(Service, _Proxy()))))
+        child.requests.put(pickle.dumps(cast(_Proxy, question(cast(Service, _Proxy())))._steps))
         slot: list[tuple[bool, Any]] = []
         self._waiting.append(slot)
 

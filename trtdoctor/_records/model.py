@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from .record import Record
-from .result import Drawing, Interface, Location, Run, Shape, Tensor
+from .result import Drawing, Interface, Location, Probe, Profile, Run, Shape, Tensor
 
 
 class Constant(NamedTuple):
@@ -46,14 +46,21 @@ class Node(Record):
         return Location(role, file, node=self.name, note=", ".join([note, *context]))
 
 
-class Summary(NamedTuple):
-    """A model as its file describes it. `data_files` hold its external weights."""
+@dataclass(frozen=True, eq=False)
+class Summary(Record):
+    """A model as its file describes it. `data_files` hold its external weights.
+
+    `types` are the reduced precisions that it computes in, as trtexec names them.
+    `shape_inputs` are the inputs whose values decide a shape.
+    """
 
     interface: Interface
     exporter: Literal["torchscript", "dynamo", "tensorflow", "other"]
     opset: int
     precision: Literal["fp32", "fp16", "bf16", "quantised"]
     data_files: tuple[str, ...]
+    types: tuple[str, ...] = field(default=(), kw_only=True)
+    shape_inputs: tuple[str, ...] = field(default=(), kw_only=True)
 
 
 class Flaw(NamedTuple):
@@ -94,13 +101,18 @@ class ModelInputs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Survey(Record):
-    """The reference runs. `not_run` are the outputs behind the `foreign` nodes that it lacks."""
+    """The reference runs. `not_run` are the outputs behind the `foreign` nodes that it lacks.
+
+    `no_cuda_reason` says why the `provider` is the CPU, where the GPU was asked for.
+    """
 
     runs: tuple[Run, ...]
     foreign: tuple[Node, ...] = ()
     not_run: tuple[str, ...] = ()
     sized_by_data: tuple[str, ...] = ()
     ran_a_node: bool = field(default=True, kw_only=True)
+    provider: Literal["cpu", "cuda"] = field(default="cpu", kw_only=True)
+    no_cuda_reason: str = field(default="", kw_only=True)
 
 
 class Culprit(NamedTuple):
@@ -161,10 +173,69 @@ class Overflow(NamedTuple):
     non_finite: bool
 
 
-class Tolerance(NamedTuple):
-    """`flips` is the share of an integer row that may differ, as near ties make it do."""
+@dataclass(frozen=True, eq=False)
+class Tolerance(Record):
+    """`flips` is the share of an integer row that may differ, as near ties make it do.
+
+    `rounding` is the precision whose error a model may amplify, and so widen the tolerance.
+    """
 
     name: str
     atol: float
     rtol: float
     flips: float
+    rounding: Literal["tf32", "fp16", "bf16"] = field(default="tf32", kw_only=True)
+
+
+class Case(NamedTuple):
+    """The inputs of one run. `values` are those of the inputs that hold shapes."""
+
+    shapes: dict[str, Shape]
+    values: Mapping[str, Shape] = {}
+
+
+class Clues(NamedTuple):
+    """What the CPU can tell about the node at which an engine departs.
+
+    `suspects` are the nodes that the probes could not tell apart, and `unfit` those that a reduced
+    precision harms. Each is given with the first tensor that it writes. `ignored` is an attribute
+    without which onnxruntime agrees with the engine, and `narrowed` a type that the node needs.
+    """
+
+    culprit: Culprit
+    outputs: tuple[str, ...]
+    suspects: dict[str, str]
+    unfit: dict[str, str]
+    probes: tuple[Probe, ...]
+    like_rounding: bool = False
+    ignored: str = ""
+    narrowed: str = ""
+
+
+class Departure(NamedTuple):
+    """Where an engine's `outputs` start to go wrong, or its build to fail, and why.
+
+    `culprit` is None if no node was found, and is `pinned_down` if it was told from all others.
+    `steps` say what each further build showed. `cure` is the change that made the outputs right,
+    and `flags` are those of that build, if flags were what changed.
+    """
+
+    outputs: tuple[str, ...] = ()
+    culprit: Culprit | None = None
+    cause: Literal["precision", "narrowed", "operator", "plugin", "plan", "unknown"] = "unknown"
+    pinned_down: bool = False
+    steps: tuple[str, ...] = ()
+    cure: str = ""
+    flags: tuple[str, ...] = ()
+    probes: tuple[Probe, ...] = ()
+    builds: int = 0
+
+
+class Part(NamedTuple):
+    """Some of a model's nodes, as a model. `feeds` are pickled inputs for it."""
+
+    nodes: tuple[Node, ...]
+    profiles: tuple[Profile, ...]
+    values: tuple[Profile, ...]
+    feeds: bytes
+    batch_axes: dict[str, int]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from .errors import suggest
+from .model import Summary
 from .result import Interface, Profile, Range, Shape, Tensor
 from .shapes import CORNERS, ProfileRequest
 
@@ -17,6 +19,11 @@ class ProfileProblem(NamedTuple):
     profile: int
     tensor: str
     detail: str
+
+
+def at_corner(profile: Profile, position: int) -> dict[str, Shape]:
+    """Each input's min, opt or max."""
+    return {name: each[position] for name, each in profile.items()}
 
 
 def _matches(pattern: str, name: str) -> bool:
@@ -110,3 +117,32 @@ def resolve_profiles(
         if not blocking:
             profiles.append(profile)
     return tuple(profiles), tuple(problems)
+
+
+def split_values(
+    requests: Sequence[ProfileRequest], summary: Summary
+) -> tuple[list[ProfileRequest], list[Profile]]:
+    """For an input that holds a shape, `size:8x8` gives its values, as it does in trtexec.
+
+    Returns the requests less such entries, and the values of each.
+    """
+    counts = {
+        tensor.name: math.prod(map(int, tensor.shape or ()))
+        for tensor in summary.interface.inputs
+        if tensor.name in summary.shape_inputs
+    }
+    rest, values = [], []
+    for request in requests:
+        named = (name for name in counts if any(name in corner for corner in request))
+        found = {
+            name: each
+            for name in named
+            if (each := _range_for(name, request))
+            and set(map(len, each)) == {counts[name]}
+            and each.admits(each.opt)
+        }
+        values.append(found)
+        rest.append(
+            ProfileRequest(*({k: v for k, v in each.items() if k not in found} for each in request))
+        )
+    return rest, values

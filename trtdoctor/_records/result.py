@@ -58,12 +58,22 @@ class Drawing(NamedTuple):
     legend: tuple[str, ...]
 
 
+class Probe(NamedTuple):
+    """An engine's relative `error` after one node. `depth` runs from 0, the inputs, to 1."""
+
+    node: str
+    depth: float
+    error: float
+    culprit: bool = False
+
+
 @dataclass(frozen=True)
 class Finding:
     """One fault: what is wrong, where it starts, the proof and the fix.
 
     `condition` is what must hold for it to be a fault, and is also the last line of `proof`.
     `symptoms` are the findings that it explains, whole; their places are among `locations` too.
+    `probes` show an engine's error along the model's depth.
     """
 
     check: str
@@ -81,6 +91,7 @@ class Finding:
     in_baseline: bool = False
     condition: str | None = None
     symptoms: tuple[Finding, ...] = ()
+    probes: tuple[Probe, ...] = ()
 
 
 def rank(finding: Finding) -> int:
@@ -196,14 +207,19 @@ class RowError(NamedTuple):
     non_finite: int = 0
 
 
-class OutputRun(NamedTuple):
-    """One output of a run. `unstable` is set where noise in the input explains a difference."""
+@dataclass(frozen=True, eq=False)
+class OutputRun(Record):
+    """One output of a run. `unstable` is set where near ties leave a difference undecided.
+
+    With `against_alone`, it has no reference, and each row was compared with its sample alone.
+    """
 
     name: str
     shape: Shape | None
     expected_shape: Shape | None = None
     rows: tuple[RowError, ...] = ()
     unstable: bool = False
+    against_alone: bool = field(default=False, kw_only=True)
 
     @property
     def wrong_rows(self) -> tuple[RowError, ...]:
@@ -245,6 +261,7 @@ class Subject:
     `coverage` is None only in a result of the first release. `require` is set where a `[[models]]`
     table gives the file stages of its own. `switched_off` are the checks that select and ignore
     left out, and `sized_by_data` the outputs whose shape depends on the inputs' values.
+    `build_command` is the trtexec line that builds the engine that was checked.
     """
 
     file: str
@@ -262,6 +279,7 @@ class Subject:
     switched_off: tuple[str, ...] = ()
     profiles_guessed: bool = False
     sized_by_data: tuple[str, ...] = ()
+    build_command: str | None = None
 
 
 class Library(NamedTuple):

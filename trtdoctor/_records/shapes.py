@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .errors import UsageError
-from .result import Interface, Shape
+from .result import Interface, Profile, Shape
 
 CORNERS = ("min", "opt", "max")
 
@@ -50,12 +51,17 @@ def format_shapes(shapes: dict[str, Shape]) -> str:
     )
 
 
-def trtexec_flags(interface: Interface) -> list[str]:
-    """The flags that give trtexec, or trtdoctor, the profiles of `interface`."""
+def trtexec_flags(interface: Interface, values: Sequence[Profile] = ()) -> list[str]:
+    """The flags that give trtexec, or trtdoctor, the profiles of `interface`.
+
+    `values` are those that each profile allows the inputs that hold shapes.
+    """
     flags = []
-    for index, profile in enumerate(interface.profiles if interface.dynamic_inputs else ()):
-        flags += [f"--profile={index}"] if len(interface.profiles) > 1 else []
-        for position, corner in enumerate(CORNERS):
-            shapes = {t.name: profile[t.name][position] for t in interface.dynamic_inputs}
+    for index, profile in enumerate(interface.profiles or [{} for _ in values]):
+        ranges = {t.name: profile[t.name] for t in interface.dynamic_inputs}
+        ranges |= values[index] if values else {}
+        flags += [f"--profile={index}"] if ranges and len(interface.profiles) > 1 else []
+        for position, corner in enumerate(CORNERS) if ranges else ():
+            shapes = {name: each[position] for name, each in ranges.items()}
             flags.append(f"--{corner}Shapes={format_shapes(shapes)}")
     return flags

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from trtdoctor._files.writing import deliver, refuse_inputs, staging
-from trtdoctor._options.settings import Settings
+from trtdoctor._options.settings import Settings, plugin_libraries
 from trtdoctor._process.worker import Progress, Worker
+from trtdoctor._records.engine import BuildRequest
 from trtdoctor._records.errors import Skip, UsageError
 from trtdoctor._records.model import Flaw, Node
 from trtdoctor._records.profiles import resolve_profiles
@@ -43,7 +44,7 @@ def _with_parser_verdict(
 ) -> Repair:
     def refused(path: Path) -> dict[str, str]:
         build = tensorrt.submit(
-            lambda child: child.build(os.fsencode(path), (), None, {}), doing="parsing the model"
+            lambda child: child.build(BuildRequest(os.fsencode(path))), doing="parsing the model"
         )()
         return {each.node.name if each.node else "": each.reason for each in build.rejections}
 
@@ -98,7 +99,12 @@ def fix(
             for place in places:
                 refuse_inputs(
                     place,
-                    [model, *map(Path, summary.data_files), settings.inputs, *settings.plugins],
+                    [
+                        model,
+                        *map(Path, summary.data_files),
+                        settings.inputs,
+                        *plugin_libraries(settings),
+                    ],
                 )
             deliver(zip(files, places, strict=True), force)
     return repair._replace(written=tuple(places))

@@ -50,7 +50,10 @@ class _Account:
         if not survey.ran_a_node:
             raise Skip(f"onnxruntime cannot run {operators}, on which the whole model depends")
         batches = dict.fromkeys(str(run.batch) for run in survey.runs if run.batch)
-        detail = f"onnxruntime at batch {', '.join(batches)}" if batches else "onnxruntime"
+        detail = f"onnxruntime on the {'GPU' if survey.provider == 'cuda' else 'CPU'}"
+        detail += f" at batch {', '.join(batches)}" if batches else ""
+        if survey.no_cuda_reason:
+            self.gaps.append(Gap(f"--reference cuda was not honoured: {survey.no_cuda_reason}"))
         self.gaps += [Gap(reason, "reference") for reason in _unfinished_studies(model)]
         if operators:
             self.gaps.append(
@@ -62,6 +65,7 @@ class _Account:
     def _build(self) -> str:
         model = self._model
         build, release = model.build, model.backend.release
+        self.gaps += map(Gap, build.unhonoured)
         if build.outcome == "parsed":
             raise Skip(f"{release} parsed the model; a build needs valid --min/opt/max-shapes")
         if build.outcome == "crashed":
@@ -72,8 +76,8 @@ class _Account:
         notes = [str(release)]
         if model.stand_in:
             notes.append("standing in for the release you deploy")
-        if self._settings.fp16 and not build.fp16:
-            notes.append("in the model's own precision, as it has no FP16 flag")
+        if added := model._recipe.added:
+            notes.append(f"with {' and '.join(added)}, which the model's types need")
         return ", ".join(notes) + (" (cached)" if build.outcome == "cached" else "")
 
     def _engine_run(self) -> str:
@@ -83,7 +87,8 @@ class _Account:
             self.gaps.append(
                 Gap(f"no engine run followed the failure at {runs[-1].label}", "engine-run")
             )
-        return f"{len(runs)} runs under {backend.release} on {backend.gpu}"
+        detail = f"{len(runs)} runs under {backend.release} on {backend.gpu}"
+        return f"{detail}, refitted from the model" if engine.load.refitted else detail
 
     def stages(self) -> tuple[Stage, Stage, Stage]:
         model, engine = self._deployment.model, self._deployment.engine
@@ -139,6 +144,7 @@ def account_for(deployment: Deployment) -> Subject:
     stages = account.stages()
     hashes = (model and optional(lambda: model.hashes)) or {}
     survey = model.survey if model and stages[0].ran else None
+    was_built = stages[1].ran or stages[1].refused
     return Subject(
         deployment.file,
         "model" if model else "engine",
@@ -150,6 +156,7 @@ def account_for(deployment: Deployment) -> Subject:
         engine_runs=engine.runs if stages[2].ran else (),
         profiles_guessed=not (deployment.settings.profiles or deployment.engine_given),
         sized_by_data=survey.sized_by_data if survey else (),
+        build_command=optional(model.build_command) if model and was_built else None,
         # Last, as all of the above can ask a child for more.
         gaps=tuple(dict.fromkeys([*account.gaps, *_mishaps(deployment)])),
     )

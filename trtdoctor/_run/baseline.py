@@ -16,6 +16,9 @@ from trtdoctor._records.result import Finding, Location, Result, Subject
 
 from .symptoms import as_symptom, fold_symptoms, with_symptoms, without_symptoms
 
+# Their node is found by further builds, which a run may do without.
+_LOCATED_BY_BUILDS = ("output-mismatch", "engine-build-failed")
+
 
 def fingerprinted(findings: Iterable[Finding], subject: str) -> list[Finding]:
     """A fingerprint survives new weights, other batch sizes and moved lines."""
@@ -54,6 +57,14 @@ class _Held:
             for each in (without_symptoms(finding), *finding.symptoms)
             for place in self._places(each)
         )
+        # The outputs that each finding at a node is known to harm.
+        self._harmed = {
+            (each.check, each.severity, place.tensor)
+            for finding in findings
+            for each in (without_symptoms(finding), *finding.symptoms)
+            for place in each.locations
+            if each.check in _LOCATED_BY_BUILDS and each.locations[0].node
+        }
         # The first release cut its lists short, and put neighbouring lines into an excerpt.
         self._is_first_format = any(each.coverage is None for each in then)
         unchanged = any(now and now.hashes and each.hashes == now.hashes for each in then)
@@ -84,7 +95,19 @@ class _Held:
             )
         key = self._fault_key(finding, place)
         self._faults[key] -= 1
-        return self._faults[key] >= 0
+        return self._faults[key] >= 0 or self._holds_unlocated(finding, place)
+
+    def _holds_unlocated(self, finding: Finding, place: Location) -> bool:
+        """Whether it is the same fault, of which only one of the two runs found the node."""
+        if finding.check not in _LOCATED_BY_BUILDS:
+            return False
+        if not place.node:
+            return (finding.check, finding.severity, place.tensor) in self._harmed
+        outputs: list[str | None] = [each.tensor for each in finding.locations if each.tensor]
+        return all(
+            self._faults[finding.check, finding.severity, None, name, ""] > 0
+            for name in outputs or [None]
+        )
 
     def new_places(self, finding: Finding) -> list[Location]:
         """Each place that the baseline holds answers for one place only."""

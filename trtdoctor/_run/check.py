@@ -7,7 +7,15 @@ import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from trtdoctor._records.result import SEVERITIES, Confidence, Drawing, Finding, Location, Severity
+from trtdoctor._records.result import (
+    SEVERITIES,
+    Confidence,
+    Drawing,
+    Finding,
+    Location,
+    Probe,
+    Severity,
+)
 
 if TYPE_CHECKING:
     from trtdoctor.evidence import (
@@ -125,6 +133,7 @@ class Check:
         drawing: Drawing | None = None,
         caused_by: str | Sequence[str] = (),
         condition: str | None = None,
+        probes: Sequence[Probe] = (),
     ) -> Finding:
         """A finding of this check.
 
@@ -146,4 +155,5 @@ class Check:
             drawing=drawing,
             caused_by=_lines(caused_by),
             condition=condition,
+            probes=tuple(probes),
         )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from trtdoctor._files.names import display_path
 from trtdoctor._inputs.gathering import Gathered, gather
 from trtdoctor._options.config import Config
-from trtdoctor._options.settings import Settings, read_options
+from trtdoctor._options.settings import Settings, plugin_libraries, read_options
 from trtdoctor._records.errors import UsageError
 
 
@@ -28,8 +28,8 @@ class Job(NamedTuple):
     def code_from_config(self, *paths: Path) -> Iterator[str]:
         """What the configuration, and not the person at the keyboard, has this run execute."""
         settings, config = self.settings(*paths), display_path(self.config.file or Path())
-        if "plugins" not in self.overrides and settings.backend != "none":
-            for library in settings.plugins:
+        for key in ("plugins", "dynamic_plugins") if settings.backend != "none" else ():
+            for library in () if key in self.overrides else getattr(settings, key):
                 yield f"{config} has TensorRT load and run {display_path(library)}"
         if "allow_host_code" not in self.overrides and settings.allow_host_code:
             yield f"{config} lets a plan run the host code that it carries (allow-host-code)"
@@ -39,7 +39,7 @@ class Job(NamedTuple):
         """Everything that the run is known to read."""
         deployed = [list(filter(None, pair)) for pair in self.inputs.deployments]
         every = [self.settings(), *(self.settings(*pair) for pair in deployed)]
-        named = [path for s in every for path in (s.inputs, *s.plugins, *s.check_files)]
+        named = [path for s in every for path in (s.inputs, *plugin_libraries(s), *s.check_files)]
         others = [file.path for file in self.inputs.others]
         return [
             *filter(None, [*named, self.config.file]),

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         BatchFault,
         Constant,
         Culprit,
+        Departure,
         Flaw,
         HiddenFaults,
         Mixing,
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
         Library,
         Load,
         OutputRun,
+        Probe,
         Range,
         RowError,
         Run,
@@ -72,13 +74,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApiUse", "Backend", "BareBuild", "BatchFault", "Buffer", "Build", "CheckRun", "Command",
-    "Constant", "Culprit", "Deployment", "Drawing", "Edge", "Engine", "EngineRun", "Environment",
-    "Executed", "FirstProfileSlots", "Flaw", "Gap", "HiddenFaults", "ImplicitBatch", "Inspection",
-    "Interface", "Library", "Load", "Loaded", "Log", "Machine", "Message", "Mixing", "Model",
-    "ModelInputs", "NegativeSize", "Node", "OutputRun", "Overflow", "PlanHeader", "ProfileClash",
-    "ProfileProblem", "ProfileRequest", "Program", "Range", "Rejection", "Release", "Revision",
-    "RowError", "RowStudy", "Run", "Settings", "Side", "Stage", "Subject", "Summary", "Survey",
-    "Tensor", "TensorRTCall", "Tolerance", "TypedBuffer", "UnsetAddresses", "UnsetShapes",
+    "Constant", "Culprit", "Departure", "Deployment", "Drawing", "Edge", "Engine", "EngineRun",
+    "Environment", "Executed", "FirstProfileSlots", "Flaw", "Gap", "HiddenFaults", "ImplicitBatch",
+    "Inspection", "Interface", "Library", "Load", "Loaded", "Log", "Machine", "Message", "Mixing",
+    "Model", "ModelInputs", "NegativeSize", "Node", "OutputRun", "Overflow", "PlanHeader", "Probe",
+    "ProfileClash", "ProfileProblem", "ProfileRequest", "Program", "Range", "Rejection", "Release",
+    "Revision", "RowError", "RowStudy", "Run", "Settings", "Side", "Stage", "Subject", "Summary",
+    "Survey", "Tensor", "TensorRTCall", "Tolerance", "TypedBuffer", "UnsetAddresses", "UnsetShapes",
 ]  # fmt: skip
 
 # The lightest first, as a name is looked for in each in turn.

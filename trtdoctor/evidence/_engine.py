@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import NamedTuple
 
 from trtdoctor._files.names import display_path
 from trtdoctor._inputs.plan import PlanHeader, read_header
-from trtdoctor._options.settings import Settings
-from trtdoctor._records.engine import Backend, Executed, Loaded
+from trtdoctor._options.settings import Settings, given_flags
+from trtdoctor._records.engine import Alone, Backend, Executed, Loaded
 from trtdoctor._records.errors import Interrupted, NotApplicable, Skip
 from trtdoctor._records.lazy import once
-from trtdoctor._records.model import ModelInputs, Tolerance
+from trtdoctor._records.model import Case, Departure, ModelInputs, Tolerance
+from trtdoctor._records.profiles import at_corner
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import Interface, OutputRun, Profile, Run, Shape
 from trtdoctor._records.shapes import CORNERS
@@ -25,9 +27,9 @@ from ._model import Model
 
 TOLERANCES = {
     "fp32": Tolerance("TF32", atol=1e-5, rtol=1e-2, flips=0.01),
-    "fp16": Tolerance("FP16", atol=1e-4, rtol=3e-2, flips=0.03),
-    "bf16": Tolerance("BF16", atol=1e-3, rtol=1e-1, flips=0.1),
-    "quantised": Tolerance("INT8", atol=1e-3, rtol=1.5e-1, flips=0.1),
+    "fp16": Tolerance("FP16", atol=1e-4, rtol=3e-2, flips=0.03, rounding="fp16"),
+    "bf16": Tolerance("BF16", atol=1e-3, rtol=1e-1, flips=0.1, rounding="bf16"),
+    "quantised": Tolerance("INT8", atol=1e-3, rtol=1.5e-1, flips=0.1, rounding="fp16"),
 }
 
 
@@ -105,9 +107,10 @@ class Engine:
         """The attempt to load the plan on this machine's GPU."""
         self._require_plan()
         path, offset = (os.fsencode(self.path), self.header.offset) if self.path else (None, 0)
+        model = os.fsencode(self.model.path) if self.model else None
         try:
             loaded = self._tensorrt.submit(
-                lambda child: child.load(path, offset), doing="loading the engine"
+                lambda child: child.load(path, offset, model), doing="loading the engine"
             )()
         except Interrupted as error:
             return Loaded(None, (str(error),))
@@ -190,11 +193,14 @@ class Engine:
     @once
     def tolerance(self) -> Tolerance:
         """What its outputs are held to."""
-        precision = self.reference.summary.precision
-        known = self.path is None or self.settings.fp16 or precision != "fp32"
-        half = self.reference.build.fp16 if self.path is None else True
-        tolerance = TOLERANCES["fp16" if precision == "fp32" and half else precision]
-        if not known:
+        model = self.reference
+        flags = model._recipe.flags if self.path is None else given_flags(self.settings)
+        used = {*flags, model.summary.precision}
+        if "best" in used or "int8" in used:
+            used.add("quantised")
+        reduced = next((name for name in ("quantised", "bf16", "fp16") if name in used), None)
+        tolerance = TOLERANCES[reduced or ("fp16" if self.path else "fp32")]
+        if self.path and not reduced:
             tolerance = tolerance._replace(
                 name="FP16 (assumed: a plan does not record its precision)"
             )
@@ -223,8 +229,8 @@ class Engine:
         )
         return ModelInputs(tuple(tensors), {name: each.opt for name, each in profiles[0].items()})
 
-    def _cases(self, profile: Profile) -> Iterator[tuple[dict[str, Shape], str]]:
-        corners = [{name: each[i] for name, each in profile.items()} for i in range(3)]
+    def _cases(self, profile: Profile, values: Profile) -> Iterator[tuple[dict[str, Shape], str]]:
+        corners = [at_corner(profile, i) for i in range(3)]
         sizes = self.settings.batch_sizes or sorted(
             {1, 2, 3, 4, *filter(None, map(self.inputs.batch_of, corners))}
         )
@@ -238,28 +244,50 @@ class Engine:
                         yield shapes, ""
                     break
         for corner, shapes in zip(CORNERS, corners, strict=True):
-            if shapes not in seen and not (self.settings.batch_sizes and seen):
+            is_new = shapes not in seen or (
+                at_corner(values, CORNERS.index(corner)) != at_corner(values, 1)
+            )
+            if is_new and not (self.settings.batch_sizes and seen):
                 seen.append(shapes)
                 yield {t.name: shapes[t.name] for t in self.inputs.tensors}, corner
 
+    def _case(self, profile: int, shapes: dict[str, Shape], corner: str) -> Case:
+        position = CORNERS.index(corner or "opt")
+        return Case(shapes, at_corner(self.load.values[profile], position))
+
+    def _alone(self, profile: int, batch: int | None) -> Alone | None:
+        """How the outputs that have no reference are to be checked, if there are any."""
+        model, interface = self._reference_or_none, self.interface
+        names = model.survey.not_run if model else [tensor.name for tensor in interface.outputs]
+        if not (names and batch and 1 < batch <= 4):
+            return None
+        axes = {t.name: t.batch_axis for t in self.inputs.tensors if t.batch_axis is not None}
+        if model is None or model._selects:
+            # At another batch size, other kernels may run, and tip a tie the other way.
+            return Alone(names, axes, batch, TOLERANCES["fp16"], selects=True)
+        least = self.inputs.batch_of(at_corner(interface.profiles[profile], 0))
+        return Alone(names, axes, least or 1, self.tolerance, selects=False)
+
     def _run(self, profile: int, shapes: dict[str, Shape], corner: str) -> EngineRun:
         model, batch = self._reference_or_none, self.inputs.batch_of(shapes)
-        feeds = model._feeds(shapes) if model else None
+        case, alone = self._case(profile, shapes, corner), self._alone(profile, batch)
+        feeds = model._feeds(case) if model else None
         try:
             executed = self._tensorrt.submit(
                 lambda child: (
-                    child.run(profile, feeds)
+                    child.run(profile, feeds, alone)
                     if feeds
-                    else child.run_alone(profile, self.inputs.tensors, shapes, batch)
+                    else child.run_unaided(profile, self.inputs.tensors, case, alone)
                 ),
                 doing="running the engine",
             )()
         except Interrupted as error:
             executed = Executed({}, failed_step="execute", error=str(error))
-        outputs = tuple(OutputRun(name, shape) for name, shape in executed.shapes.items())
+        outputs = {name: OutputRun(name, shape) for name, shape in executed.shapes.items()}
         if model and executed.outputs:
-            outputs = model._compare(shapes, executed.outputs, self.tolerance)
-        run = Run(batch, shapes, outputs, executed.error or None, profile, corner)
+            outputs = {o.name: o for o in model._compare(case, executed.outputs, self.tolerance)}
+        outputs |= {o.name: o for o in executed.against_alone if o.name not in executed.mixed}
+        run = Run(batch, shapes, tuple(outputs.values()), executed.error or None, profile, corner)
         return EngineRun(run, executed._replace(outputs=b""))
 
     @once
@@ -267,7 +295,7 @@ class Engine:
         """Each batch size under every profile that admits it, with the step that failed, if any."""
         results = []
         for index, profile in enumerate(self.interface.profiles):
-            for shapes, corner in self._cases(profile):
+            for shapes, corner in self._cases(profile, self.load.values[index]):
                 results.append(self._run(index, shapes, corner))
                 # After a CUDA error or a crash, nothing that follows can be trusted.
                 if results[-1].executed.failed_step == "execute":
@@ -278,6 +306,49 @@ class Engine:
     def runs(self) -> tuple[Run, ...]:
         """The runs of `results`."""
         return tuple(result.run for result in self.results)
+
+    @once
+    def _wrong_run(self) -> Run:
+        """The first run that is clearly wrong, or else the first that is wrong at all."""
+        wrong = [run for run in self.runs if any(output.wrong for output in run.outputs)]
+        if not wrong:
+            raise NotApplicable("every output is right")
+        clear = (
+            run
+            for run in wrong
+            if any(o.wrong_shape or any(row.excess > 2 for row in o.rows) for o in run.outputs)
+        )
+        return next(clear, wrong[0])
+
+    @once
+    def departure(self) -> Departure:
+        """The node at which wrong outputs start, and why. It takes further builds."""
+        from trtdoctor._locate.mismatch import MOST_BUILDS, Mismatch, MismatchSearch
+        from trtdoctor._locate.rows import locate_by_rows
+
+        model, run = self.reference, self._wrong_run
+        index, bench = run.profile or 0, model._bench(MOST_BUILDS)
+        case = self._case(index, run.inputs, run.corner)
+        request = model._request._replace(
+            profiles=[self.interface.profiles[index]], values=[self.load.values[index]]
+        )
+        wrong = tuple(each.name for each in run.outputs if each.wrong and not each.against_alone)
+        if not wrong and (alone := self._alone(index, run.batch)):
+            alone = alone._replace(outputs=[each.name for each in run.outputs if each.wrong])
+            feeds, foreign = model._feeds(case), model.survey.foreign
+            return locate_by_rows(bench, request, feeds, alone, model.nodes, foreign)
+        mismatch = Mismatch(
+            request,
+            self.backend.release,
+            model.given_profiles,
+            model.summary.types,
+            case,
+            self.tolerance,
+            wrong,
+            plan_was_given=self.path is not None,
+        )
+        ask = functools.partial(model._ask, doing="tracing the engine's error")
+        return MismatchSearch(mismatch, bench, ask).run()
 
     def failures(self, *steps: str) -> list[Run]:
         """The runs that failed at one of `steps`."""

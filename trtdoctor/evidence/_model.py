@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from trtdoctor._files.names import display_path, sha256
 from trtdoctor._onnx.client import reference_worker
-from trtdoctor._options.settings import Settings
+from trtdoctor._options.build_flags import Recipe, as_words, resolve
+from trtdoctor._options.settings import Settings, given_flags
 from trtdoctor._process.worker import Answer, IdleChildren, Progress
 from trtdoctor._records.batch_axes import hypotheses, with_axes
-from trtdoctor._records.engine import Backend, Build
+from trtdoctor._records.engine import Alone, Attempt, Backend, Build, BuildRequest
 from trtdoctor._records.errors import Interrupted, NotApplicable, Skip
-from trtdoctor._records.lazy import once
+from trtdoctor._records.lazy import once, optional
 from trtdoctor._records.model import (
     BatchFault,
+    Case,
+    Departure,
     Flaw,
     HiddenFaults,
     ModelInputs,
@@ -28,12 +32,14 @@ from trtdoctor._records.model import (
     Survey,
     Tolerance,
 )
-from trtdoctor._records.profiles import ProfileProblem, resolve_profiles
+from trtdoctor._records.profiles import ProfileProblem, at_corner, resolve_profiles, split_values
 from trtdoctor._records.result import Interface, OutputRun, Profile, Range, Run, Shape
 from trtdoctor._records.shapes import ProfileRequest, trtexec_flags
 from trtdoctor._tensorrt.client import BUILD_SECONDS, STEP_SECONDS, TensorRT
 
 if TYPE_CHECKING:
+    from trtdoctor._locate.bench import Ask, Bench
+    from trtdoctor._onnx.analyses.parts import Parts
     from trtdoctor._onnx.service import ReferenceService
 
 
@@ -57,7 +63,7 @@ class Model:
         self._tensorrt, self._progress, self._engine_profiles = tensorrt, progress, engine_profiles
         self._worker = reference_worker(path, settings, progress, idle)
         self._worker.start()
-        self._digest = sha256(path)
+        self._digest, self._build_timed_out = sha256(path), False
 
     def _ask(self, question: Callable[[ReferenceService], Answer], doing: str) -> Answer:
         return self._worker.call(question, doing=doing, limit=self.settings.timeout or STEP_SECONDS)
@@ -105,7 +111,8 @@ class Model:
 
     @once
     def _resolved(self) -> tuple[tuple[Profile, ...], tuple[ProfileProblem, ...]]:
-        return resolve_profiles(self.settings.profiles, self._with_likeliest_axes())
+        requests, _ = split_values(self.settings.profiles, self.summary)
+        return resolve_profiles(requests, self._with_likeliest_axes())
 
     def _with_likeliest_axes(self) -> Interface:
         axes = hypotheses(self.interface.inputs, self.settings.batch_axis)[0][0]
@@ -120,7 +127,7 @@ class Model:
     def given_profiles(self) -> tuple[Profile, ...]:
         """The engine's profiles where they fit this model, else the valid ones of the flags."""
         requests = [
-            ProfileRequest(*({name: each[i] for name, each in profile.items()} for i in range(3)))
+            ProfileRequest(*(at_corner(profile, i) for i in range(3)))
             for profile in self._engine_profiles()
         ]
         return resolve_profiles(requests, self.interface)[0] or self._resolved[0]
@@ -241,52 +248,134 @@ class Model:
         )
 
     @once
-    def _building(self) -> Callable[[], Build]:
-        _ = self.summary
-        self._tensorrt.start()
-        try:
-            profiles = self.profiles
-        except (Skip, Interrupted):
-            profiles = None
-        try:
-            values = self._ask_of_runs(
+    def _values(self) -> tuple[Profile, ...]:
+        """For each profile, the values that it allows the inputs that hold shapes."""
+        requests, values = split_values(self.settings.profiles, self.summary)
+        interface = self._with_likeliest_axes()
+        given = [
+            v for r, v in zip(requests, values, strict=True) if resolve_profiles([r], interface)[0]
+        ]
+        guessed = optional(
+            lambda: self._ask_of_runs(
                 lambda child: child.small_integer_inputs(self.given_profiles), "generating inputs"
             )
-        except (Skip, Interrupted):
-            values = {}
-        self._progress(f"building {self.file} with {self.backend.release}")
+        )
+        fixed = {name: Range(each, each, each) for name, each in (guessed or {}).items()}
+        return tuple(fixed | each for each in given or [{}])
+
+    @once
+    def _recipe(self) -> Recipe:
+        return resolve(given_flags(self.settings), self.backend.release, self.summary.types)
+
+    @once
+    def _request(self) -> BuildRequest:
+        _ = self.summary
+        self._tensorrt.start()
+        profiles = optional(lambda: self.profiles)
         hashes = tuple(self.hashes.values())
+        path = os.fsencode(self.path)
+        return BuildRequest(path, profiles, self._values, self._recipe.flags, hashes=hashes)
+
+    @once
+    def _building(self) -> Callable[[], Build]:
+        request = self._request
+        self._progress(f"building {self.file} with {self.backend.release}")
         return self._tensorrt.submit(
-            lambda child: child.build(os.fsencode(self.path), hashes, profiles, values),
-            doing="building the engine",
-            limit=BUILD_SECONDS,
+            lambda child: child.build(request), doing="building the engine", limit=BUILD_SECONDS
         )
 
     @once
     def build(self) -> Build:
         """The parser's and the builder's verdict."""
-        waiting = self._building
+        waiting, recipe = self._building, self._recipe
         try:
-            return waiting()
+            build = waiting()
         except Interrupted as error:
-            return Build("crashed", errors=(str(error),))
+            self._build_timed_out = error.timed_out
+            build = Build("crashed", errors=(str(error),))
+        return build._replace(
+            fp16=build.has_plan and "fp16" in recipe.flags,
+            flags=tuple(as_words(recipe.flags)),
+            unhonoured=recipe.unhonoured + build.unhonoured,
+        )
+
+    def _bench(self, most_builds: int) -> Bench:
+        from trtdoctor._locate.bench import Bench
+
+        def attempt(request: BuildRequest, feeds: bytes | None, alone: Alone | None) -> Attempt:
+            return self._tensorrt.submit(
+                lambda child: child.attempt(request, feeds, alone),
+                doing="building a probe",
+                limit=BUILD_SECONDS,
+            )()
+
+        if not self.settings.locate:
+            raise NotApplicable("--no-locate was given")
+        return Bench(attempt, self._progress, most_builds)
+
+    @once
+    def _corners(self) -> list[Case]:
+        """The min, opt and max of each profile in turn."""
+        declared = {t.name: tuple(t.shape or ()) for t in self.interface.inputs if not t.dynamic}
+        static = cast(dict[str, Shape], declared)
+        return [
+            Case(static | at_corner(profile, i), at_corner(values, i))
+            for profile, values in zip(self.profiles or [{}], itertools.cycle(self._values))
+            for i in range(3)
+        ]
+
+    def _ask_parts(self, corners: Sequence[Case], case: Case) -> Ask[Parts]:
+        return lambda question: self._ask(
+            lambda child: question(child.parts(self.given_profiles, corners, case)),
+            "cutting a part out of the model",
+        )
+
+    @once
+    def failing_part(self) -> Departure:
+        """The smallest part whose build fails as the model's does. It takes further builds."""
+        from trtdoctor._locate.failed_build import MOST_BUILDS, FailedBuildSearch
+
+        if self.build.outcome not in ("failed", "crashed") or self._build_timed_out:
+            raise NotApplicable("the builder did not fail")
+        ask = self._ask_parts(self._corners, self._corners[1])
+        return FailedBuildSearch(self._request, self.build, self._bench(MOST_BUILDS), ask).run()
 
     def shape_flags(self) -> str:
         """The profiles, as flags of trtexec and of trtdoctor, quoted for a shell."""
-        return shlex.join(trtexec_flags(self.interface._replace(profiles=self.profiles)))
+        names = self.summary.shape_inputs
+        values = (
+            [{n: each[n] for n in names if n in each} for each in self._values] if names else []
+        )
+        return shlex.join(trtexec_flags(self.interface._replace(profiles=self.profiles), values))
 
-    def _feeds(self, shapes: dict[str, Shape]) -> bytes:
+    def build_command(self, flags: Sequence[str] | None = None) -> str:
+        """The trtexec line that builds this model as it was built here, or with other `flags`."""
+        release, settings = self.backend.release, self.settings
+        static = "--staticPlugins" if release.api >= (8, 6) else "--plugins"
+        dynamic = "--dynamicPlugins" if release.api >= (8, 6) else "--plugins"
+        words = [
+            "tensorrt_rtx" if release.rtx else "trtexec",
+            f"--onnx={self.file}",
+            *(as_words(self._recipe.flags) if flags is None else flags),
+            *(f"{static}={display_path(path)}" for path in settings.plugins),
+            *(f"{dynamic}={display_path(path)}" for path in settings.dynamic_plugins),
+        ]
+        return f"{shlex.join(words)} {optional(self.shape_flags) or ''}".strip()
+
+    def _feeds(self, case: Case) -> bytes:
         return self._ask_of_runs(
-            lambda child: child.feeds(self.given_profiles, shapes), "generating inputs"
+            lambda child: child.feeds(self.given_profiles, case), "generating inputs"
         )
 
-    def _compare(
-        self, shapes: dict[str, Shape], produced: bytes, tolerance: Tolerance
-    ) -> tuple[OutputRun, ...]:
+    def _compare(self, case: Case, produced: bytes, tolerance: Tolerance) -> tuple[OutputRun, ...]:
         return self._ask_of_runs(
-            lambda child: child.compare(self.given_profiles, shapes, produced, tolerance),
+            lambda child: child.judge(self.given_profiles, case, tolerance).verdict(produced),
             "comparing outputs",
         )
+
+    @once
+    def _selects(self) -> bool:
+        return self._ask(lambda child: child.selects(), "reading the model")
 
     def _close(self) -> None:
         self._worker.close()

@@ -12,13 +12,15 @@ from trtdoctor._onnx.file import graphs
 from trtdoctor._onnx.file.model_file import InvalidModel
 from trtdoctor._onnx.inputs.given_data import load_given
 from trtdoctor._onnx.inputs.samples import Sampler, Style, role_of
+from trtdoctor._onnx.inputs.uses import box_inputs, embedding_tables
 from trtdoctor._options.settings import Settings
 from trtdoctor._records.batch_axes import Axes, hypotheses, with_axes
 from trtdoctor._records.errors import Skip
 from trtdoctor._records.model import ModelInputs
+from trtdoctor._records.profiles import split_values
 from trtdoctor._records.result import Profile, Shape, Tensor
 
-from .input_search import Found, InputSearch, embedding_tables
+from .input_search import Found, InputSearch
 from .trial import Trial
 
 DEFAULT_BATCHES = (1, 2, 3, 4)
@@ -57,7 +59,10 @@ class Chooser:
         self._model = reference.model
         self._declared = self._model.interface.inputs
         given = load_given(settings.inputs, self._declared)
-        self._sampler = Sampler(settings.seed, embedding_tables(self._model), given)
+        ranges = [*split_values(settings.profiles, self._model.summary)[1], {}][0]
+        values = {name: each.opt for name, each in ranges.items()}
+        tables, boxes = embedding_tables(self._model), box_inputs(self._model)
+        self._sampler = Sampler(settings.seed, tables, given, boxes, values)
         self._given = {name: array.shape for name, array in given.items()}
         self._failure: Found | None = None
 
@@ -135,8 +140,12 @@ class Chooser:
 
     def _data_note(self, tensor: Tensor, style: Style) -> str:
         table, varied = self._sampler.tables.get(tensor.name), style in ("varied", "flipped")
+        if tensor.name in self._sampler.values:
+            return "the profile's values"
         if tensor.name in self._given:
             return "data from --inputs"
+        if self._sampler.holds_boxes(tensor):
+            return "boxes of positive size"
         role = role_of(tensor, table)
         return {
             "values": "random bytes"

@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 
 from trtdoctor._onnx.execute.reference import Reference
 from trtdoctor._onnx.execute.runtime import RunError
-from trtdoctor._onnx.file import graphs
-from trtdoctor._onnx.file.model_file import ModelFile
 from trtdoctor._onnx.inputs.samples import STYLES, Sampler, Style
 from trtdoctor._records.batch_axes import is_anonymous, is_named_batch
 from trtdoctor._records.errors import Skip
@@ -21,20 +19,6 @@ _MOST_ATTEMPTS = 300
 _MOST_SECONDS = 45
 _MOST_ELEMENTS = 1 << 24
 _COMMON_SIZES = (32, 64, 8, 224, 128, 256, 4, 2, 1, 3, 28, 384, 512, 640, 1024, 3000, 16000)
-_KEEPS_VALUES = frozenset(
-    {
-        "Cast",
-        "Reshape",
-        "Unsqueeze",
-        "Squeeze",
-        "Identity",
-        "Flatten",
-        "Transpose",
-        "Slice",
-        "Expand",
-        "Gather",
-    }
-)
 
 
 class Guess(NamedTuple):
@@ -50,24 +34,6 @@ class Found(NamedTuple):
     shapes: dict[str, Shape]
     outputs: dict[str, Any]
     error: RunError | None
-
-
-def embedding_tables(model: ModelFile) -> dict[str, int]:
-    """For each input that indexes a constant table, the rows of the smallest such table."""
-    origins = {tensor.name: tensor.name for tensor in model.interface.inputs}
-    rows: dict[str, int] = {}
-    for node in model.graph.node:
-        if (
-            node.op_type == "Gather"
-            and node.input[1] in origins
-            and node.input[0] in model.constants
-        ):
-            dims = model.constants[node.input[0]].dims
-            count, name = dims[graphs.attribute(node, "axis", 0)], origins[node.input[1]]
-            rows[name] = min(count, rows.get(name, count))
-        elif node.op_type in _KEEPS_VALUES and node.input[0] in origins:
-            origins[node.output[0]] = origins[node.input[0]]
-    return rows
 
 
 def _symbol(tensor: Tensor, axis: int) -> str:

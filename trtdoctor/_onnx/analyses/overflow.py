@@ -10,17 +10,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto
 
 from trtdoctor._onnx.execute.reference import Reference
 from trtdoctor._onnx.execute.stepper import Live, Stepper, Traced
-from trtdoctor._onnx.file import graphs
+from trtdoctor._onnx.execute.widened import FP16_MAX, widen, without_half_cast
 from trtdoctor._records.model import Culprit, Overflow
 
+from .census import peak
 from .drawing import draw
 from .rows import difference
 
-FP16_MAX = 65504.0
 _FP16_ZERO = 2.0**-25
 _HARM = 0.02
 
@@ -39,18 +38,6 @@ def _clip(data: Any) -> Any:
         return np.where(np.abs(data) > FP16_MAX, np.copysign(np.float32(np.inf), data), data)
 
 
-def _widen(data: Any) -> Any:
-    return data.astype(np.float32) if _is_float(data, "float16") else data
-
-
-def _without_half_casts(lane: int, node: NodeProto) -> NodeProto:
-    if lane or node.op_type != "Cast" or graphs.attribute(node, "to") != TensorProto.FLOAT16:
-        return node
-    widened = NodeProto.FromString(node.SerializeToString())
-    next(item for item in widened.attribute if item.name == "to").i = TensorProto.FLOAT
-    return widened
-
-
 def _left_range(exact: Any, limited: Any) -> bool:
     return _is_float(limited, "float16", "float32") and (
         exact.shape == limited.shape and bool((np.isfinite(exact) & ~np.isfinite(limited)).any())
@@ -63,11 +50,7 @@ def _harmed(live: Live) -> bool:
         return False
     if not isinstance(limited, np.ndarray) or exact.shape != limited.shape:
         return True
-    return difference(_widen(limited), exact) > _HARM
-
-
-def _peak(data: Any) -> float:
-    return float(np.max(np.abs(data), where=np.isfinite(data), initial=0))
+    return difference(widen(limited), exact) > _HARM
 
 
 def trace_overflow(
@@ -76,10 +59,15 @@ def trace_overflow(
     """With `simulate`, every float tensor is limited; otherwise only the FP16 ones."""
 
     def load(lane: int, data: Any) -> Any:
-        return _widen(data) if lane == 0 else _clip(data) if simulate else data
+        return widen(data) if lane == 0 else _clip(data) if simulate else data
 
     lanes = [{name: load(lane, data) for name, data in feeds.items()} for lane in (0, 1)]
-    stepper = Stepper(reference, lanes, adjust=_without_half_casts, load=load)
+    stepper = Stepper(
+        reference,
+        lanes,
+        adjust=lambda lane, node: node if lane else without_half_cast(node),
+        load=load,
+    )
     roots: dict[Traced, tuple[Traced, str]] = {}
     for step in stepper:
         inputs = [each for each in step.inputs if each]
@@ -117,7 +105,7 @@ def _only_masked(exact: Any, limited: Any) -> bool:
     ):
         return False
     return (
-        difference(_widen(limited), np.where(exact < -1e8, -np.inf, exact).astype(np.float32))
+        difference(widen(limited), np.where(exact < -1e8, -np.inf, exact).astype(np.float32))
         <= _HARM
     )
 
@@ -132,6 +120,6 @@ def _action(inputs: list[Live], exact: Any) -> str:
         ):
             extreme = constant.ravel()[np.argmax(np.abs(constant))]
             return f"uses the constant {extreme:.3g}, which is infinite in FP16"
-    if _peak(exact) > FP16_MAX:
-        return f"reaches {_peak(exact):.3g}, beyond FP16's {FP16_MAX:.0f}"
+    if peak(exact) > FP16_MAX:
+        return f"reaches {peak(exact):.3g}, beyond FP16's {FP16_MAX:.0f}"
     return "turns infinite or NaN, as a tiny number before it is zero in FP16"

@@ -14,7 +14,7 @@ from trtdoctor._onnx.execute.stepper import shape_of
 from trtdoctor._onnx.file import graphs
 from trtdoctor._onnx.inputs.samples import Array, Sampler, Style
 from trtdoctor._records.errors import NotApplicable, Skip
-from trtdoctor._records.model import BatchFault, ModelInputs, RowStudy
+from trtdoctor._records.model import BatchFault, Case, ModelInputs, RowStudy
 from trtdoctor._records.result import Shape
 
 from .batch_faults import find_batch_faults, infer_behind_foreign, looks_sound
@@ -53,6 +53,9 @@ class Trial:
         self, shapes: dict[str, Shape], samples: Sequence[int] | None = None
     ) -> dict[str, Array]:
         return self.sampler.feeds(self.inputs.tensors, shapes, self.style, samples)
+
+    def feeds_for(self, case: Case) -> dict[str, Array]:
+        return self.sampler.holding(case.values).feeds(self.inputs.tensors, case.shapes, self.style)
 
     def remember(
         self, shapes: dict[str, Shape], outputs: Outputs, samples: Sequence[int] | None = None

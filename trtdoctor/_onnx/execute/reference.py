@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +15,7 @@ from trtdoctor._onnx.file.model_file import InvalidModel, ModelFile
 from trtdoctor._records.errors import Skip
 
 from .kernels import Kernels
+from .provider import Provider
 from .runtime import LARGE_MODEL_BYTES, RunError, Session, copy_graph, opsets
 
 _UNKNOWN_OPERATOR = re.compile(
@@ -28,14 +31,20 @@ class Reference:
     The tensors that lead into that part, the frontier, become extra outputs.
     """
 
-    def __init__(self, model: ModelFile, loop_seconds: float | None = None) -> None:
+    def __init__(
+        self, model: ModelFile, loop_seconds: float | None = None, provider: str = "cpu"
+    ) -> None:
         self.model, self.loop_seconds = model, loop_seconds
+        self.provider = Provider(model, provider)
+        self._on_gpu: Session | None = None
         self.foreign: dict[str, onnx.NodeProto] = {}
         self._session: Session | None = None
         self._optimise = model.weight_bytes < LARGE_MODEL_BYTES
         opsets(model)
         self._refuse_endless_loops()
         self._cut()
+        if self._open_on_gpu():
+            return
         for _ in range(_MOST_REFUSALS):
             try:
                 self._open()
@@ -91,14 +100,26 @@ class Reference:
             operators = ", ".join(sorted({node.op_type for node in self.foreign.values()}))
             raise Skip(f"onnxruntime cannot run {operators}, on which the whole model depends")
 
+    def _graph(self) -> onnx.GraphProto:
+        outputs = [onnx.ValueInfoProto(name=name) for name in self.outputs + self.frontier]
+        return copy_graph(self.model, self.nodes, outputs)
+
     def _open(self) -> Session:
         if self._session is None:
-            outputs = [onnx.ValueInfoProto(name=name) for name in self.outputs + self.frontier]
-            graph = copy_graph(self.model, self.nodes, outputs)
             self._session = Session(
-                self.model, graph, optimise=self._optimise, loop_seconds=self.loop_seconds
+                self.model, self._graph(), optimise=self._optimise, loop_seconds=self.loop_seconds
             )
         return self._session
+
+    def _open_on_gpu(self) -> Session | None:
+        if self._on_gpu is None and self.provider.tries_cuda():
+            try:
+                self._on_gpu = Session(
+                    self.model, self._graph(), loop_seconds=self.loop_seconds, cuda=True
+                )
+            except RunError as error:
+                self.provider.why_not = str(error)
+        return self._on_gpu
 
     def _handle_refusal(self, error: RunError) -> None:
         refused = []
@@ -117,10 +138,7 @@ class Reference:
 
     def _blame_or_skip(self, error: RunError) -> None:
         """The model is at fault only if ONNX's own rules reject it too."""
-        outputs = [onnx.ValueInfoProto(name=name) for name in self.outputs + self.frontier]
-        proto = onnx.helper.make_model(
-            copy_graph(self.model, self.nodes, outputs), opset_imports=opsets(self.model)
-        )
+        proto = onnx.helper.make_model(self._graph(), opset_imports=opsets(self.model))
         context = onnx.checker.C.CheckerContext()
         context.ir_version = proto.ir_version
         context.opset_imports = {each.domain: each.version for each in proto.opset_import}
@@ -142,7 +160,31 @@ class Reference:
         raise Skip(f"onnxruntime cannot load the model: {error}")
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        return self._open().run(feeds)
+        """Only a failure on the CPU counts."""
+        failure = None
+        if session := self._open_on_gpu():
+            try:
+                outputs = session.run(feeds)
+                self.provider.used = "cuda"
+                return outputs
+            except RunError as error:
+                failure = error
+        session, started = self._open(), time.monotonic()
+        outputs = session.run(feeds)
+        self.provider.note_run(time.monotonic() - started)
+        if failure:
+            self._on_gpu, self.provider.why_not = None, f"it failed there: {failure}"
+        return outputs
+
+    @functools.cached_property
+    def from_shapes(self) -> set[str]:
+        """The tensors that no input's values go into: constants, and what is made of shapes."""
+        nodes, inputs = self.model.graph.node, [t.name for t in self.model.interface.inputs]
+        drawn = (
+            o for n in nodes if any(map(graphs.is_random, graphs.with_inner(n))) for o in n.output
+        )
+        data = graphs.downstream(nodes, [*inputs, *drawn], values_only=True)
+        return {name for node in nodes for name in node.output} - data
 
     def kernels(self) -> Kernels:
         """What runs its nodes one at a time."""

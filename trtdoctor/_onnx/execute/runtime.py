@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
+import sys
 import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -20,8 +22,16 @@ _IR_VERSION = 10
 # Above this, fusing and prepacking weights would hold a second copy of them.
 LARGE_MODEL_BYTES = 512 << 20
 LOOP_SECONDS = 20.0
+# Each shape is run once, so timing cuDNN's algorithms for it would never pay.
+_CUDA = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
 
 onnxruntime.set_default_logger_severity(4)
+
+
+def _threads_allowed() -> int:
+    """0, for onnxruntime's own choice, unless this process is held to some of the cores."""
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 0
+    return allowed if allowed < (os.cpu_count() or 0) else 0
 
 
 class RunError(Exception):
@@ -54,6 +64,7 @@ class Session:
         optimise: bool = False,
         threads: int = 0,
         loop_seconds: float | None = None,
+        cuda: bool = False,
     ) -> None:
         proto = onnx.helper.make_model(graph, ir_version=_IR_VERSION, opset_imports=opsets(model))
         model.relocate(proto.graph)
@@ -68,7 +79,7 @@ class Session:
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = threads or _threads_allowed()
         options.enable_mem_pattern = False
         options.enable_cpu_mem_arena = optimise
         options.add_session_config_entry(
@@ -80,12 +91,15 @@ class Session:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.add_session_config_entry("session.disable_prepacking", "1")
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        providers = [*([("CUDAExecutionProvider", _CUDA)] if cuda else []), "CPUExecutionProvider"]
         try:
             self._session = onnxruntime.InferenceSession(
-                proto.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+                proto.SerializeToString(), options, providers, enable_fallback=False
             )
         except Exception as error:
             raise RunError(error) from None
+        if cuda and "CUDAExecutionProvider" not in self._session.get_providers():
+            raise RunError(Exception("its CUDA provider did not start, for want of CUDA or cuDNN"))
         self._outputs = [value.name for value in graph.output]
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import onnx
@@ -46,6 +46,11 @@ def sizing_inputs(node: NodeProto) -> tuple[int, ...]:
 def is_random(node: NodeProto) -> bool:
     training_dropout = node.op_type == "Dropout" and len(node.input) > 2
     return node.op_type in RANDOM or training_dropout
+
+
+def is_nms(node: NodeProto) -> bool:
+    """ONNX's own, or a plugin."""
+    return node.op_type == "NonMaxSuppression" or "NMS" in node.op_type.upper()
 
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
@@ -103,6 +108,18 @@ def downstream(
         if not (values_only and node.op_type in SHAPE_ONLY) and not reached.isdisjoint(needs(node)):
             reached.update(filter(None, node.output))
     return reached
+
+
+def upstream(
+    nodes: Sequence[NodeProto], names: Iterable[str], known: Collection[str] = ()
+) -> list[NodeProto]:
+    """The nodes that compute `names` from the `known` tensors, in order."""
+    wanted, found = set(names), []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.output):
+            found.append(node)
+            wanted.update(name for name in needs(node) if name not in known)
+    return found[::-1]
 
 
 def data_sized(graph: GraphProto, inputs: Iterable[str]) -> set[str]:

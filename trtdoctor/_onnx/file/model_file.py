@@ -19,7 +19,7 @@ from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
 
 from trtdoctor._inputs.mix_ups import mix_up
 from trtdoctor._records.model import Flaw, Node, Summary
-from trtdoctor._records.result import Interface
+from trtdoctor._records.result import Interface, Tensor
 
 from . import graphs
 from .parameters import attributes_of, constants_of
@@ -305,6 +305,29 @@ class ModelFile:
         )
 
     @functools.cached_property
+    def declared(self) -> dict[str, onnx.ValueInfoProto]:
+        """Each tensor's type, as far as ONNX infers it. The shapes are not to be trusted."""
+        try:
+            graph = onnx.shape_inference.infer_shapes(self.proto).graph
+        except onnx.shape_inference.InferenceError:
+            graph = self.graph
+        return {value.name: value for value in [*graph.input, *graph.value_info, *graph.output]}
+
+    def element_type(self, name: str) -> int:
+        """0 if it is unknown."""
+        if name in self.constants:
+            return self.constants[name].data_type
+        return self.declared[name].type.tensor_type.elem_type if name in self.declared else 0
+
+    def _holds_a_shape(self, tensor: Tensor) -> bool:
+        is_list = tensor.shape is not None and len(tensor.shape) <= 1 and not tensor.dynamic
+        return (
+            is_list
+            and tensor.dtype in ("int32", "int64")
+            and bool(graphs.data_sized(self.graph, [tensor.name]))
+        )
+
+    @functools.cached_property
     def summary(self) -> Summary:
         types = {tensor.dtype for tensor in self.interface.tensors}
         types |= {
@@ -313,6 +336,13 @@ class ModelFile:
         casts = {graphs.attribute(n, "to") for n in self.nodes.values() if n.op_type == "Cast"}
         types |= {graphs.dtype_name(kind) for kind in casts if isinstance(kind, int)}
         operators = " ".join({node.op_type for node in self.nodes.values()})
+        has_fp8 = any(name.startswith("float8") for name in types)
+        reduced = {
+            "fp16": "float16" in types,
+            "bf16": "bfloat16" in types,
+            "fp8": has_fp8,
+            "int8": "uantizeLinear" in operators and not has_fp8,
+        }
         versions = [
             each.version for each in self.proto.opset_import if each.domain in ("", "ai.onnx")
         ]
@@ -328,4 +358,6 @@ class ModelFile:
             if "float16" in types
             else "fp32",
             tuple(str(file) for location, file in self.data_files.items() if location != IN_PLACE),
+            types=tuple(name for name, is_used in reduced.items() if is_used),
+            shape_inputs=tuple(t.name for t in self.interface.inputs if self._holds_a_shape(t)),
         )

@@ -1,11 +1,12 @@
-"""Reads the file given to `--inputs`, without unpickling anything."""
+"""The file of `--inputs`, which is read without unpickling anything."""
 
 from __future__ import annotations
 
 import base64
 import io
 import json
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,3 +68,11 @@ def load_given(path: Path | None, inputs: Sequence[Tensor]) -> dict[str, Array]:
         ):
             raise UsageError(f'--inputs {path}: "{name}" has shape {array.shape}, not {declared}')
     return arrays
+
+
+def save_given(path: Path, feeds: Mapping[str, Array]) -> None:
+    # `numpy.savez` takes names as keywords, and so none that is also one of its own.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in feeds.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as file:
+                np.save(file, data)

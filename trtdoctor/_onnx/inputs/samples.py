@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -44,16 +45,25 @@ def role_of(tensor: Tensor, table_rows: int | None) -> str:
     return "values" if is_float or tensor.dtype == "uint8" else "integers"
 
 
+@dataclasses.dataclass(frozen=True)
 class Sampler:
-    """`tables` holds the row count of the embedding table that an input indexes."""
+    """`tables` holds the row count of the embedding table that an input indexes.
 
-    def __init__(
-        self,
-        seed: int,
-        tables: Mapping[str, int] | None = None,
-        given: Mapping[str, Array] | None = None,
-    ) -> None:
-        self.seed, self.tables, self.given = seed, tables or {}, given or {}
+    `boxes` are the inputs that hold boxes, and `values` the data of those that hold shapes.
+    """
+
+    seed: int
+    tables: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    given: Mapping[str, Array] = dataclasses.field(default_factory=dict)
+    boxes: Collection[str] = ()
+    values: Mapping[str, Shape] = dataclasses.field(default_factory=dict)
+
+    def holding(self, values: Mapping[str, Shape]) -> Sampler:
+        return dataclasses.replace(self, values={**self.values, **values})
+
+    def holds_boxes(self, tensor: Tensor) -> bool:
+        is_named = "box" in tensor.name.lower() and (tensor.shape or ())[-1:] == (4,)
+        return tensor.dtype.startswith("float") and (is_named or tensor.name in self.boxes)
 
     def feeds(
         self,
@@ -108,6 +118,8 @@ class Sampler:
     def _sample(
         self, tensor: Tensor, index: int, sample: int, shape: Shape, style: Style, length: int
     ) -> Array:
+        if tensor.name in self.values:
+            return np.array(self.values[tensor.name], tensor.dtype).reshape(shape)
         data = self._real(tensor, sample, shape)
         if data is None:
             random = np.random.default_rng([self.seed, index, sample])
@@ -129,6 +141,12 @@ class Sampler:
         used = 1 - (sample % 4) / 6 if style in ("varied", "flipped") else 1
         last = shape[-1] if shape else 1
         steps = np.arange(last) if shape else 0
+        if self.holds_boxes(tensor):
+            # Of positive size, whether they are read as two corners or as a centre and a size.
+            boxes = 0.05 + 0.45 * random.random(shape, np.float32)
+            if last == 4:
+                boxes[..., 2:] += boxes[..., :2]
+            return boxes
         if role == "values":
             if tensor.dtype == "uint8":
                 return random.integers(0, 256 - 40 * (sample % 4), shape)

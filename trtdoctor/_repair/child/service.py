@@ -13,6 +13,7 @@ from trtdoctor._onnx.analyses.trial import Trial
 from trtdoctor._onnx.execute.reference import Reference
 from trtdoctor._onnx.file import graphs
 from trtdoctor._onnx.file.model_file import InvalidModel
+from trtdoctor._onnx.file.saving import save
 from trtdoctor._onnx.service import ReferenceService
 from trtdoctor._records.errors import Skip, UsageError
 from trtdoctor._records.result import Profile, Tensor
@@ -21,7 +22,6 @@ from trtdoctor._repair.fix import Repair
 from . import declarations
 from .edits import Edit, apply_edits
 from .proof import prove, refuse_mixing
-from .saving import save
 from .search import Question, Search, Stuck
 
 _MOST_ATTEMPTS = 12

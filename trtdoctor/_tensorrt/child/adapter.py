@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import importlib
-import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
+from trtdoctor._cuda.child import CudaError, Driver
+from trtdoctor._options.settings import Settings, plugin_libraries
 from trtdoctor._records.engine import Backend
 from trtdoctor._records.errors import NotApplicable, Skip, UsageError
+from trtdoctor._records.lazy import once
 from trtdoctor._records.release import Release
-
-from .cuda import CudaError, Driver
 
 _OLDEST = (8, 5)
 
@@ -48,20 +47,35 @@ def _import_first(modules: Sequence[str], gpu: str | None, no_gpu: str) -> tuple
 
 
 class Adapter:
-    def __init__(self, modules: Sequence[str], plugins: Sequence[Path]) -> None:
+    def __init__(self, modules: Sequence[str], settings: Settings) -> None:
         gpu, no_gpu = _find_gpu()
         self.trt, release = _import_first(modules, gpu, no_gpu)
         self.backend = Backend(release, gpu, "" if gpu else no_gpu)
-        # Polygraphy reads this once, when it is imported.
-        os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = str(int(release.rtx))
         self._log: list[str] = []
         self.logger = self._make_logger()
-        for path in plugins:
+        for path in plugin_libraries(settings):
             try:
                 ctypes.CDLL(str(path.resolve()), mode=ctypes.RTLD_GLOBAL)
             except OSError as error:
                 raise UsageError(f"--plugins {path} cannot be loaded: {error}") from None
         self.trt.init_libnvinfer_plugins(self.logger, "")
+        registry: Any = self.trt.get_plugin_registry() if settings.dynamic_plugins else None
+        self.unhonoured = tuple(
+            f"--dynamicPlugins was not honoured: the plugin registry of {release} did not take "
+            f"{path.name}, which was loaded as a static plugin"
+            for path in settings.dynamic_plugins
+            if not hasattr(registry, "load_library")
+            or not registry.load_library(str(path.resolve()))
+        )
+
+    @once
+    def builder(self) -> Any:
+        """One serves every build, as making it takes seconds."""
+        try:
+            return self.trt.Builder(self.logger)
+        except TypeError:
+            # The bindings report a builder that cannot start as a failed constructor.
+            raise Skip(f"TensorRT cannot start: {' '.join(self.take_log())}") from None
 
     def _make_logger(self) -> Any:
         trt, lines = self.trt, self._log
@@ -80,11 +94,13 @@ class Adapter:
 
         return Logger()
 
-    def new_parser(self, builder: Any) -> tuple[Any, Any]:
+    def new_parser(self, strongly_typed: bool = False) -> tuple[Any, Any]:
         """An empty network, and the parser that fills it."""
-        flags = self.trt.NetworkDefinitionCreationFlag
-        explicit = self.backend.release.api < (10, 0)
-        network = builder.create_network(1 << int(flags.EXPLICIT_BATCH) if explicit else 0)
+        kinds, api = self.trt.NetworkDefinitionCreationFlag, self.backend.release.api
+        flags = 1 << int(kinds.EXPLICIT_BATCH) if api < (10, 0) else 0
+        if strongly_typed and api < (11, 0):
+            flags |= 1 << int(kinds.STRONGLY_TYPED)
+        network = self.builder.create_network(flags)
         return network, self.trt.OnnxParser(network, self.logger)
 
     def take_log(self) -> tuple[str, ...]:

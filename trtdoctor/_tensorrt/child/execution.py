@@ -9,43 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from trtdoctor._cuda.child import CudaError, Driver
 from trtdoctor._onnx.inputs.samples import Array
 from trtdoctor._records.engine import FailedStep
 from trtdoctor._records.errors import Skip
-from trtdoctor._records.result import Interface, Range, Shape, Tensor
+from trtdoctor._records.result import Interface, Shape
 
 from .adapter import Adapter
-from .cuda import CudaError, Driver
-
-# `trt.nptype` raises in 8.5 under numpy 1.24 and later.
-_DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16"}
 
 
 class StepFailed(Exception):
     def __init__(self, step: FailedStep, message: str) -> None:
         super().__init__(message)
         self.step = step
-
-
-def describe_engine(trt: Any, engine: Any) -> Interface:
-    inputs: list[Tensor] = []
-    outputs: list[Tensor] = []
-    for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
-        kind = engine.get_tensor_dtype(name).name
-        shape = tuple(size if size >= 0 else "?" for size in engine.get_tensor_shape(name))
-        group = inputs if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT else outputs
-        group.append(Tensor(name, _DTYPES.get(kind, kind.lower()), shape))
-
-    def range_of(tensor: Tensor, profile: int) -> Range:
-        if tensor.dynamic:
-            return Range(*map(tuple, engine.get_tensor_profile_shape(tensor.name, profile)))
-        return Range(*[tuple(engine.get_tensor_shape(tensor.name))] * 3)
-
-    profiles = tuple(
-        {tensor.name: range_of(tensor, profile) for tensor in inputs}
-        for profile in range(engine.num_optimization_profiles)
-    )
-    return Interface(tuple(inputs), tuple(outputs), profiles)
 
 
 class Executor:
@@ -108,6 +84,8 @@ class Executor:
         """Returns the host arrays, which must outlive the run."""
         arrays = []
         for tensor in self.interface.inputs:
+            if feeds[tensor.name].dtype.kind == "f" and "float" not in tensor.dtype:
+                raise Skip(f'"{tensor.name}" is {tensor.dtype}, on a scale that is not known here')
             data = np.array(feeds[tensor.name], tensor.dtype, order="C")
             arrays.append(data)
             if tensor.dynamic:
@@ -165,6 +143,11 @@ class Executor:
             )
         return self._context
 
+    def free(self) -> None:
+        self._context = self._engine = None
+        while self._pointers:
+            self._driver.free(self._pointers.popitem()[1])
+
     def run(self, profile: int, feeds: Mapping[str, Array]) -> dict[str, Array]:
         context = self._ready_context()
         self._reported.clear()
@@ -198,7 +181,7 @@ class Executor:
             shape_inputs = [t.name for t in self.interface.inputs if self._on_host(t.name)]
             if shape_inputs and failure.step in ("output-shape", "unset"):
                 raise Skip(
-                    f'"{shape_inputs[0]}" holds a shape: give its values with --inputs'
+                    f'"{shape_inputs[0]}" holds a shape: give its values with --opt-shapes'
                 ) from None
             raise
         return outputs

@@ -58,19 +58,14 @@ def _without(
     graph.output.extend(onnx.ValueInfoProto(name=node.output[0]) for node in graph.node[-1:])
 
 
-def all_rejections(adapter: Adapter, builder: Any, path: Path) -> tuple[Rejection, ...]:
+def all_rejections(adapter: Adapter, path: Path) -> tuple[Rejection, ...]:
     """The parser stops early, so each refused node is cut out and the rest is parsed again."""
     model = ModelFile(path)
     proto = onnx.ModelProto.FromString(model.proto.SerializeToString())
     model.relocate(proto.graph)
-    try:
-        inferred = onnx.shape_inference.infer_shapes(proto).graph
-    except onnx.shape_inference.InferenceError:
-        inferred = proto.graph
-    types = {value.name: value for value in [*inferred.value_info, *inferred.output]}
     found: list[Rejection] = []
     for round_number in range(_MOST_ROUNDS):
-        _network, parser = adapter.new_parser(builder)
+        _network, parser = adapter.new_parser()
         adapter.take_log()
         if not proto.graph.node or parser.parse(
             proto.SerializeToString(), str(model.folder / "model.onnx")
@@ -91,7 +86,7 @@ def all_rejections(adapter: Adapter, builder: Any, path: Path) -> tuple[Rejectio
             refused.update([node.name] if node else [])
         if not refused:
             break
-        _without(proto.graph, refused, types)
+        _without(proto.graph, refused, model.declared)
     order = {name: index for index, node in enumerate(model.nodes.values()) for name in node.output}
     return tuple(
         sorted(found, key=lambda each: order.get(each.node.outputs[0], 0) if each.node else 0)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import onnx
 
-from trtdoctor._onnx.file import graphs
-from trtdoctor._onnx.file.model_file import ModelFile, external_entry
-from trtdoctor._onnx.file.skeleton import IN_PLACE
+from . import graphs
+from .model_file import ModelFile, external_entry
+from .skeleton import IN_PLACE
 
 _BLOCK = 16 << 20
 _PAGE = 4096

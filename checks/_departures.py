@@ -1,0 +1,56 @@
+"""Words for the place at which an engine goes wrong, and for the cure that was tried."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from typing import TYPE_CHECKING
+
+from trtdoctor import Finding, Skip
+
+if TYPE_CHECKING:
+    from trtdoctor.evidence import Departure, Engine, Model
+
+
+def departure_of(engine: Engine) -> Departure | None:
+    with contextlib.suppress(Skip):
+        return engine.departure
+    return None
+
+
+def _advice(departure: Departure, model: Model) -> str:
+    node, release = departure.culprit and departure.culprit.node, model.backend.release
+    op = node.op if node else "operator"
+    if departure.cause == "precision":
+        if departure.cure.startswith("without --int8") and "int8" not in model.summary.types:
+            return "INT8 needs real scales, and trtexec makes them up: quantize with Q/DQ nodes."
+        return "The precision is too low for this model."
+    return {
+        "plan": "The plan does not come from this model: its weights or its build flags differ.",
+        "narrowed": f"{release} narrows this type. Keep the numbers small, for instance by taking "
+        "their offset off first, or do that arithmetic outside the engine.",
+        "operator": f"{release} computes this {op} differently from ONNX. Write the step with "
+        "other operators or attributes, or try another release.",
+        "plugin": f"Correct the plugin {op}. If only row 0 is right, its `enqueue` must take the "
+        "batch from the dimensions that it is given.",
+        "unknown": "No change that was tried cures it. `trtdoctor reduce` writes a small "
+        "reproducer for a ticket.",
+    }[departure.cause]
+
+
+def located(finding: Finding, departure: Departure, model: Model) -> Finding:
+    """`finding`, whose places are outputs, with its cause and the cure."""
+    culprit, places = departure.culprit, finding.locations
+    if culprit:
+        symptoms = (dataclasses.replace(p, role="symptom") for p in places if not p.node)
+        places = (culprit.node.location(model.file, culprit.action), *symptoms)
+    tried = f" Tried: {departure.cure}, the engine is right." if departure.cure else ""
+    return dataclasses.replace(
+        finding,
+        locations=places,
+        proof=(*finding.proof, *departure.steps),
+        fix=_advice(departure, model) + tried,
+        fix_code=model.build_command(departure.flags) if departure.flags else None,
+        drawing=culprit and culprit.drawing,
+        probes=departure.probes,
+    )

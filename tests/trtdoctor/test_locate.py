@@ -1,0 +1,153 @@
+"""The search for the node at which an engine departs. `test_on_gpu.py` has it on real engines."""
+
+import numpy as np
+
+from imitated_engines import after, locate
+from tiny_models import save, weights
+
+ROWS = "(float[batch,16] x) => (float[batch,16] y)"
+TO_HALF_AND_BACK = (("Cast", [], {"to": 10}), ("Cast", [], {"to": 1}))
+
+
+def between_layers(body, signature=ROWS, **constants):
+    body = f"h = MatMul(x, first); {body}; y = MatMul(g, last)"
+    return save(signature, body, first=weights(16, 16), last=weights(16, 16, seed=1), **constants)
+
+
+def deep(blocks=60):
+    body = "r0 = Relu(x); " + "; ".join(
+        f"m{i} = MatMul(r{i}, w); t{i} = Tanh(m{i}); s{i} = Mul(t{i}, half); "
+        f"r{i + 1} = Add(r{i}, s{i})"
+        for i in range(blocks)
+    )
+    return save(ROWS, f"{body}; y = Identity(r{blocks})", w=weights(16, 16) / 4, half=0.05)
+
+
+def scaled(name, factor=-3):
+    return lambda proto, _: after(proto, name, ("Mul", ["by"], {}), by=np.float32(factor))
+
+
+def in_half(*names):
+    """Overflows as an FP16 engine does, except in the layers that are kept in FP32."""
+
+    def damage(proto, request):
+        for name in names if "fp16" in request.flags else ():
+            if f"{name}:fp32" not in request.flags.get("layerPrecisions", ""):
+                after(proto, name, *TO_HALF_AND_BACK)
+
+    return damage
+
+
+def test_a_departure_deep_in_a_model_takes_two_probes_and_one_cure():
+    found = locate(deep(), scaled("t41", -30))
+    assert (found.culprit.node.name, found.pinned_down, found.builds) == ("t41", True, 3)
+    assert (found.cause, found.cure) == ("operator", "with t41 computed outside the engine")
+    assert found.culprit.drawing.names[found.culprit.drawing.culprit] == "t41"
+    culprit = next(each for each in found.probes if each.culprit)
+    assert (
+        max(each.error for each in found.probes if each.depth < culprit.depth)
+        < 1e-5
+        < culprit.error
+    )
+
+
+def test_a_departure_that_harms_no_output_is_passed_over():
+    def damage(proto, request):
+        after(proto, "moved", ("Add", ["much"], {}), much=np.float32(50))
+        scaled("g")(proto, request)
+
+    model = between_layers("moved = Neg(h); p = Softmax(moved); g = Sqrt(p)")
+    assert locate(model, damage).culprit.node.name == "g"
+
+
+def test_an_ignored_attribute_is_named():
+    def damage(proto, _):
+        for node in proto.graph.node:
+            if node.op_type == "LeakyRelu":
+                node.ClearField("attribute")
+
+    found = locate(between_layers("g = LeakyRelu<alpha=0.7>(h)"), damage)
+    assert found.culprit.action == "is computed as if it had no `alpha`"
+    assert (found.cause, found.builds) == ("operator", 2)
+
+
+def test_a_narrowed_integer_is_named():
+    body = (
+        "i = Cast<to=7>(h); t = Add(i, epoch); u = Div(t, ten); v = Mul(u, ten); r = Sub(t, v); "
+        "g = Cast<to=1>(r)"
+    )
+    found = locate(
+        between_layers(body, epoch=1_700_000_000_123, ten=10),
+        lambda proto, _: after(proto, "t", ("Cast", [], {"to": 6}), ("Cast", [], {"to": 7})),
+    )
+    assert (found.culprit.node.name, found.cause) == ("t", "narrowed")
+    assert found.cure == "with t, u, v and r computed outside the engine"
+
+
+NORM = "s = Mul(h, big); q = Mul(s, s); m = ReduceMean<axes=[1]>(q); r = Sqrt(m); g = Div(s, r)"
+
+
+def test_an_overflow_is_cured_by_flags_that_pin_the_whole_pattern():
+    found = locate(
+        between_layers(NORM, big=900.0), in_half("q", "m"), flags=["fp16"], precision="fp16"
+    )
+    assert (found.culprit.node.name, found.cause) == ("q", "precision")
+    assert "beyond FP16's 65504" in found.culprit.action
+    assert "--layerPrecisions=q:fp32,m:fp32,r:fp32" in found.flags
+
+
+def test_a_fault_that_marking_cures_is_said_to_vanish_and_is_imitated():
+    def damage(proto, request):
+        if not request.marks:
+            in_half("q", "m")(proto, request)
+
+    found = locate(between_layers(NORM, big=900.0), damage, flags=["fp16"], precision="fp16")
+    assert (found.culprit.node.name, found.pinned_down, found.cause) == ("q", False, "precision")
+    assert "the fault vanishes" in found.steps[0]
+
+
+def test_a_fault_that_no_probe_shows_is_put_on_no_node():
+    found = locate(
+        deep(), lambda proto, request: request.marks or scaled("t41", -30)(proto, request)
+    )
+    assert (found.culprit, found.cause, found.cure) == (None, "unknown", "")
+    assert found.builds <= 5
+
+
+def test_a_small_error_that_is_amplified_is_cured_without_tf32():
+    def damage(proto, request):
+        if "noTF32" not in request.flags:
+            after(proto, "m", *TO_HALF_AND_BACK)
+
+    body = "o = Add(h, offset); m = MatMul(o, eye); g = Sub(m, offset)"
+    found = locate(between_layers(body, offset=3000.0, eye=np.eye(16)), damage)
+    assert (found.culprit.node.name, found.flags) == ("m", ("--noTF32",))
+    assert "later nodes amplify" in found.culprit.action
+
+
+def test_a_strongly_typed_model_is_cured_with_casts():
+    def damage(proto, _):
+        nodes = proto.graph.node
+        if any(node.op_type == "Mul" and node.output[0] == "q" for node in nodes):
+            after(proto, "q", ("Clip", ["", "most"], {}), most=np.float16(65504))
+
+    model = save(
+        "(float16[batch,16] x) => (float16[batch,16] y)",
+        "s = Mul(x, big); q = Mul(s, s); m = ReduceMean<axes=[1]>(q); r = Sqrt(m); y = Div(s, r)",
+        big=np.float16(900),
+    )
+    found = locate(model, damage, release="rtx", precision="fp16")
+    assert (found.culprit.node.name, found.cure) == ("q", "with q, m and r cast to FP32")
+
+
+def test_a_plan_from_other_weights_is_told_from_a_fault_of_the_builder():
+    found = locate(between_layers("g = Relu(h)"), lambda *_: None, plan=scaled("h"))
+    assert (found.culprit, found.cause, found.builds) == (None, "plan", 2)
+
+
+def test_a_plan_is_tried_in_fp16_as_it_does_not_record_its_precision():
+    def plan(proto, request):
+        in_half("q", "m")(proto, request._replace(flags={"fp16": ""}))
+
+    found = locate(between_layers(NORM, big=900.0), in_half("q", "m"), plan=plan, precision="fp16")
+    assert (found.culprit.node.name, found.cause) == ("q", "precision")

@@ -1,0 +1,1 @@
+"""The CUDA driver, which only child processes load."""

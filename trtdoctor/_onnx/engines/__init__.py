@@ -1,0 +1,1 @@
+"""Judges what an engine computed, and finds where it goes wrong."""

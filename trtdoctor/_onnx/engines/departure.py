@@ -1,0 +1,155 @@
+"""Finds the first node at which an engine departs from the reference and harms an output.
+
+The reference takes over the engine's own tensors up to some node, and runs on from there. The first
+node after which that gives a wrong output is at fault. So no threshold is put on a tensor's error:
+a small one that is amplified later counts, and a large one that never matters does not.
+"""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import math
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import NodeProto
+
+from trtdoctor._onnx.analyses.census import census
+from trtdoctor._onnx.execute.stepper import Step
+from trtdoctor._onnx.execute.widened import WideStepper
+from trtdoctor._onnx.file import graphs
+from trtdoctor._onnx.inputs.samples import Array
+from trtdoctor._records.model import Clues
+from trtdoctor._records.result import Probe
+
+from .clues import Scene, relative_error
+from .judge import Judge, excess
+from .marks import Marks
+from .rounding import Rounding
+
+Tamper = Callable[[WideStepper, Step], None]
+
+
+class Study(NamedTuple):
+    """Whether the fault showed in a probe, and how many nodes are left that it may start at."""
+
+    survived: bool
+    suspects: int
+
+
+class Tracer:
+    """Narrows down the suspects, probe by probe, for the outputs that are `wrong`."""
+
+    def __init__(self, judge: Judge, wrong: Sequence[str]) -> None:
+        self._judge, self._wrong, self._reference = judge, wrong, judge.trial.reference
+        self._seen = census(self._reference, judge.feeds)
+        self._marks = Marks(self._reference, self._seen)
+        self._suspects = self._cone(wrong, ())
+        self._relevant = list(self._suspects)
+        self._culprit: NodeProto | None = None
+        self._observed: Mapping[str, Array] = {}
+        self._errors: dict[str, float] = {}
+
+    def _cone(self, names: Sequence[str], known: Any) -> list[NodeProto]:
+        def is_constant(node: NodeProto) -> bool:
+            return node.output[0] in self._seen and self._seen[node.output[0]].constant
+
+        return [
+            n for n in graphs.upstream(self._reference.nodes, names, known) if not is_constant(n)
+        ]
+
+    def suspects(self) -> int:
+        return len(self._suspects)
+
+    def marks(self, count: int, plain: bool) -> list[str]:
+        return self._marks.among(self._suspects, count, plain=plain)
+
+    def _excess(self, outputs: Mapping[str, Any]) -> float:
+        return max(
+            math.inf
+            if outputs.get(name) is None
+            else excess(self._judge.output(name, outputs[name]))
+            for name in self._wrong
+        )
+
+    def _harm(self, nodes: Sequence[NodeProto], tamper: Tamper) -> float:
+        stepper, names = WideStepper(self._reference, self._judge.feeds), {n.name for n in nodes}
+        for step in stepper:
+            if step.node.name in names:
+                tamper(stepper, step)
+        return self._excess(stepper.results())
+
+    def _first_harmful(self, nodes: Sequence[NodeProto], tamper: Tamper, harm: float) -> NodeProto:
+        """`harm` is what tampering with all of `nodes` does."""
+        limit = min(1, harm / 2)
+        counts = range(1, len(nodes))
+        return nodes[
+            bisect.bisect(counts, False, key=lambda n: self._harm(nodes[:n], tamper) > limit)
+        ]
+
+    @staticmethod
+    def _follow(observed: Mapping[str, Array], _: WideStepper, step: Step) -> None:
+        for value, arrays in step.outputs:
+            if value.name in observed and isinstance(ours := arrays[0], np.ndarray):
+                theirs = observed[value.name].astype(ours.dtype)
+                # TensorRT gives some scalars an axis.
+                arrays[0] = theirs.reshape(()) if (ours.ndim, theirs.size) == (0, 1) else theirs
+
+    def _note_errors(self, observed: Mapping[str, Array]) -> None:
+        for step in WideStepper(self._reference, self._judge.feeds):
+            for value, (exact,) in step.outputs:
+                if value.name in observed and exact is not None:
+                    self._errors[step.node.name] = relative_error(observed[value.name], exact)
+
+    def study(self, produced: bytes) -> Study:
+        observed: Mapping[str, Array] = pickle.loads(produced)
+        if (harm := self._excess(observed)) <= 1:
+            return Study(False, len(self._suspects))
+        nodes = [node for node in self._relevant if not observed.keys().isdisjoint(node.output)]
+        culprit = self._first_harmful(nodes, functools.partial(self._follow, observed), harm)
+        if all(culprit.name != node.name for node in self._suspects):
+            # It vanished where it was, and another like it shows further on.
+            return Study(False, len(self._suspects))
+        before = {node.name for node in self._suspects}
+        self._suspects = [n for n in self._cone(culprit.output, observed) if n.name in before]
+        self._culprit, self._observed = culprit, observed
+        self._note_errors(observed)
+        return Study(True, len(self._suspects))
+
+    def imitate(self) -> bool:
+        """Looks among the suspects for the node at which rounding on the CPU does the same harm."""
+        rounding = Rounding(
+            self._judge.tolerance.rounding, self._reference.from_shapes, in_range=True
+        )
+
+        def tamper(stepper: WideStepper, step: Step) -> None:
+            rounding.apply(stepper, step, 0)
+
+        if (harm := self._harm(self._suspects, tamper)) <= 1:
+            return False
+        self._culprit = self._first_harmful(self._suspects, tamper, harm)
+        self._suspects, self._observed = [self._culprit], {}
+        return True
+
+    def clues(self) -> Clues | None:
+        if len(self._suspects) == 1:
+            self._culprit = self._suspects[0]
+        if (culprit := self._culprit) is None:
+            return None
+        model, last = self._reference.model, max(len(self._relevant) - 1, 1)
+        probes = (
+            Probe(
+                model.describe(n).name,
+                round(i / last, 4),
+                self._errors[n.name],
+                n.name == culprit.name,
+            )
+            for i, n in enumerate(self._relevant)
+            if n.name in self._errors
+        )
+        follow = functools.partial(self._follow, self._observed)
+        scene = Scene(self._judge, self._seen, culprit, self._observed, follow)
+        return scene.clues(self._wrong, self._suspects, tuple(probes))
