@@ -24,7 +24,12 @@ def _advice(departure: Departure, model: Model) -> str:
     if departure.cause == "precision":
         if departure.cure.startswith("without --int8") and "int8" not in model.summary.types:
             return "INT8 needs real scales, and trtexec makes them up: quantize with Q/DQ nodes."
-        return "The precision is too low for this model."
+        if departure.flags or "FP32" in departure.cure:
+            return "The precision is too low for this model."
+        return (
+            "The model amplifies this node's rounding, and no flag that was tried prevents that. "
+            "Take large offsets and factors off before it, or compute it outside the engine."
+        )
     return {
         "plan": "The plan does not come from this model: its weights or its build flags differ.",
         "narrowed": f"{release} narrows this type. Keep the numbers small, for instance by taking "
@@ -33,8 +38,8 @@ def _advice(departure: Departure, model: Model) -> str:
         "other operators or attributes, or try another release.",
         "plugin": f"Correct the plugin {op}. If only row 0 is right, its `enqueue` must take the "
         "batch from the dimensions that it is given.",
-        "unknown": "No change that was tried cures it. `trtdoctor reduce` writes a small "
-        "reproducer for a ticket.",
+        "unknown": "The cause was not found. `trtdoctor reduce` writes a small reproducer for a "
+        "ticket.",
     }[departure.cause]
 
 

@@ -13,7 +13,7 @@ is held against the row's largest value, and the root mean square error against 
 | Quantised | 1.5e-1 | 1e-3 | 10% |
 
 A row that is over this is held against what its precision explains for this model. The rounding is
-imitated on the CPU, and the tolerance grows to three times that error, up to four times its own
+imitated on the CPU, and the tolerance grows to five times that error, up to four times its own
 size. `--atol` and `--rtol` replace all of this. Near ties in ArgMax, TopK, NonMaxSuppression and
 comparisons are followed through to what they select, and selections are compared as sets. Where
 ties leave the answer open, the finding is `info`. Outputs of random operators are not compared.
@@ -72,8 +72,11 @@ def _finding(engine: Engine, names: Sequence[str]) -> Finding:
         proof.append(
             f"tolerance {tolerance.name}: atol {tolerance.atol:g}, rtol {tolerance.rtol:g}"
         )
-    # Some plugins are meant to see the whole batch, and then row 0 changes too.
-    may_be_meant = all(o.against_alone and o.wrong_rows[0].row == 0 for _, o in wrong)
+    # Some plugins are meant to see the whole batch, and then row 0 changes too. With no model, the
+    # axis may not be the batch at all.
+    may_be_meant = all(
+        o.against_alone and (engine.model is None or o.wrong_rows[0].row == 0) for _, o in wrong
+    )
     return check.finding(
         named("output", names, "differs", "differ")
         + (" from each sample alone " if output.against_alone else " from onnxruntime ")

@@ -90,6 +90,12 @@ def test_a_broken_driver_is_a_fault_and_no_gpu_is_none(tmp_path, error, checks):
     ] == checks
 
 
+def test_one_onnxruntime_wheel_ahead_of_the_other_is_no_conflict(tmp_path):
+    for folder, name in (("first", "onnxruntime"), ("second", "onnxruntime_gpu")):
+        (tmp_path / folder / f"{name}-1.22.0.dist-info").mkdir(parents=True)
+    assert not findings("10.3", PYTHONPATH=f"{tmp_path}/first:{tmp_path}/second")
+
+
 def test_both_onnxruntime_wheels_earn_a_warning(tmp_path):
     for name in ("onnxruntime-1.22.0", "onnxruntime_gpu-1.22.0"):
         (tmp_path / "site" / f"{name}.dist-info").mkdir(parents=True)

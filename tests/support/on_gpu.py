@@ -16,7 +16,7 @@ NO_CUDNN = "-CUDNN"
 
 
 def check(*paths, **options):
-    result = trtdoctor.check(*paths, **{"tactic_sources": NO_CUDNN, **options})
+    result = trtdoctor.check(*paths, **{"tactic_sources": NO_CUDNN, "progress": print, **options})
     print(click.unstyle(text.render(result)))
     return result
 

@@ -120,5 +120,5 @@ def test_with_no_reference_each_row_is_held_against_its_sample_alone(
         {"x": weights(3, 5, 7)},
         Alone(["y"], {"x": 0}, size, TOLERANCES["fp32"], selects),
     )
-    (output,) = against_alone(engine, feeds, engine(feeds), alone)
+    (output,) = against_alone(engine, feeds, engine(feeds), {"y": [0]}, alone)
     assert [row.row for row in output.wrong_rows] == wrong

@@ -151,3 +151,11 @@ def test_a_plan_is_tried_in_fp16_as_it_does_not_record_its_precision():
 
     found = locate(between_layers(NORM, big=900.0), in_half("q", "m"), plan=plan, precision="fp16")
     assert (found.culprit.node.name, found.cause) == ("q", "precision")
+
+
+def test_an_overflow_is_put_where_it_starts_although_marking_moves_it():
+    def damage(proto, request):
+        in_half("m" if "q" in request.marks else "q")(proto, request)
+
+    found = locate(between_layers(NORM, big=900.0), damage, flags=["fp16"], precision="fp16")
+    assert found.culprit.node.name == "q"

@@ -4,6 +4,7 @@ The folder of real models comes from `benchmarks/export_gpu_models.py`.
 """
 
 import importlib
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -51,7 +52,7 @@ def reduced(model, *flags):
 )
 def test_a_real_model_passes(name):
     result = check(real_model(name), require=["engine-run"])
-    assert (result.findings[0].severity, result.verdict) == ("info", "pass")
+    assert (faults(result), result.verdict) == ([], "pass")
     assert all(each.check != "output-mismatch" for each in result.findings)
     outputs = [output for each in result.subjects[0].engine_runs for output in each.outputs]
     print(name, "worst row:", max(row.excess for output in outputs for row in output.rows))
@@ -116,7 +117,7 @@ def test_a_fault_that_needs_the_real_weights_is_reduced_only_with_them():
     offset = np.abs(weights(1, 32, seed=3)) * 2e4
     body = "o = Add(h, offset); m = MatMul(o, w); g = Sub(m, again)"
     model = between_layers(body, offset=offset, w=w, again=offset @ w)
-    assert "--noTF32" in only_error(check(model)).fix_code
+    assert "later nodes amplify" in only_error(check(model)).locations[0].note
     done = run("reduce", model, "-o", "out")
     assert (done.returncode, "--keep-weights" in done.stdout, Path("out").exists()) == (
         1,
@@ -183,7 +184,6 @@ network, config = builder.create_network(0), builder.create_builder_config()
 parser = trt.OnnxParser(network, logger)
 assert parser.parse_from_file("model.onnx")
 config.set_flag(trt.BuilderFlag.STRIP_PLAN)
-config.set_flag(trt.BuilderFlag.REFIT)
 open("model.engine", "wb").write(builder.build_serialized_network(network, config))
 """
 
@@ -193,7 +193,9 @@ def test_a_stripped_plan_is_refitted_from_the_model_or_not_run():
         pytest.skip("this release strips no plans")
     model = save("(float[2,32] x) => (float[2,64] y)", "y = MatMul(x, w)", w=weights(32, 64))
     script = STRIP.format(module=tensorrt_module())
-    subprocess.run([sys.executable, "-c", script], check=True)
+    # TensorRT-RTX strips a plan for this GPU only while it sees none.
+    hidden = {"CUDA_VISIBLE_DEVICES": ""} if RTX else {}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | hidden, check=True)
     result = check(model, "model.engine")
     assert (faults(result), "refitted" in result.subjects[0].stages[2].detail) == ([], True)
     assert "stripped of its weights" in " ".join(check("model.engine").gaps)

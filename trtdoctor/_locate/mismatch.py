@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from trtdoctor._options import build_flags
 from trtdoctor._options.build_flags import Flags
 from trtdoctor._records.engine import Attempt, BuildRequest, Layer
-from trtdoctor._records.model import Case, Clues, Departure, Tolerance
+from trtdoctor._records.model import Case, Clues, Departure, Part, Tolerance
+from trtdoctor._records.profiles import at_corner
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import Profile
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 MOST_BUILDS = 5
 _MOST_PROBES = 3
 _MARKS = 64
+
+_Cause = Literal["precision", "narrowed", "operator", "plugin", "unknown"]
 
 
 class Mismatch(NamedTuple):
@@ -46,7 +49,7 @@ class Mismatch(NamedTuple):
 class _Cure(NamedTuple):
     """`prepare` may write a model to the path, and returns what to build and its feeds."""
 
-    cause: Literal["precision", "narrowed", "operator", "plugin"]
+    cause: _Cause
     change: str
     prepare: Callable[[bytes], tuple[BuildRequest, bytes]]
 
@@ -183,22 +186,32 @@ class MismatchSearch:
             also = f", and no --{' or --'.join(reduced)}" if reduced else ""
             yield self._with_flags(f"with --noTF32{also}", {**flags, "noTF32": ""})
 
-    def _cut_out(self, clues: Clues, cause: Literal["narrowed", "operator", "plugin"]) -> _Cure:
-        m = self._mismatch
+    def _cut_out(self, clues: Clues, cause: _Cause) -> _Cure:
+        m, request = self._mismatch, self._request
+        (profile,), values = request.profiles or [{}], [*request.values, {}][0]
+        corners = [
+            Case(m.case.shapes | at_corner(profile, i), at_corner(values, i)) for i in range(3)
+        ]
 
-        def prepare(path: bytes) -> tuple[BuildRequest, bytes]:
-            names = self._ask(lambda child: child.parts(m.profiles, [m.case] * 3, m.case).names())
+        def write(path: bytes, corners: list[Case]) -> Part:
+            names = self._ask(lambda child: child.parts(m.profiles, corners, m.case).names())
             rest = [name for name in names if name not in clues.suspects]
-            part = self._ask(
-                lambda child: child.parts(m.profiles, [m.case] * 3, m.case).write(
+            return self._ask(
+                lambda child: child.parts(m.profiles, corners, m.case).write(
                     rest, path, outputs=clues.outputs, with_feeds=True
                 )
             )
-            return part_request(self._request, part, path), part.feeds
+
+        def prepare(path: bytes) -> tuple[BuildRequest, bytes]:
+            # Fixed shapes bring other kernels, so they serve only if the node cannot be fed else.
+            part = write(path, corners)
+            if any(node.outputs[0] in clues.suspects.values() for node in part.nodes):
+                part = write(path, [m.case] * 3)
+            return part_request(request, part, path), part.feeds
 
         return _Cure(cause, f"with {_listed(clues.suspects)} computed outside the engine", prepare)
 
-    def _suspected_cause(self, clues: Clues) -> Literal["narrowed", "operator", "plugin"] | None:
+    def _suspected_cause(self, clues: Clues) -> _Cause | None:
         """A cause for which there is evidence enough not to try other precisions first."""
         layer = self._layers.get(clues.culprit.node.outputs[0])
         if layer and layer.is_plugin and not clues.like_rounding:
@@ -210,9 +223,11 @@ class MismatchSearch:
     def _explain(self, found: Departure, clues: Clues | None) -> Departure:
         suspected = self._suspected_cause(clues) if clues else None
         cures = [] if suspected else list(self._precision_cures(clues))
+        if clues and found.pinned_down:
+            suspected = suspected or ("precision" if clues.like_rounding else "operator")
         # There is no rest of the engine to try where the node writes the output itself.
         if clues and set(clues.suspects.values()).isdisjoint(clues.outputs):
-            cures.append(self._cut_out(clues, suspected or "operator"))
+            cures.append(self._cut_out(clues, suspected or "unknown"))
         found = found._replace(cause=suspected or "unknown")
         with contextlib.suppress(Spent), tempfile.TemporaryDirectory() as folder:
             for cure in cures:
@@ -221,8 +236,6 @@ class MismatchSearch:
                     is_flags = request.path == self._request.path
                     flags = build_flags.as_words(request.flags) if is_flags else []
                     return found._replace(cause=cure.cause, cure=cure.change, flags=tuple(flags))
-            if clues and found.pinned_down and not clues.like_rounding:
-                return found._replace(cause=suspected or "operator")
         return found
 
     def run(self) -> Departure:
@@ -233,7 +246,8 @@ class MismatchSearch:
             else:
                 self._probe()
         if found.cause != "plan":
-            if clues := self._trace(lambda tracer: tracer.clues()):
+            is_free = "fp16" in self._request.flags and not self._is_typed
+            if clues := self._trace(lambda tracer: tracer.clues(is_free)):
                 is_one = self._is_observed and self._trace(lambda tracer: tracer.suspects()) == 1
                 found = Departure(
                     clues.outputs, clues.culprit, "unknown", is_one, probes=clues.probes

@@ -43,11 +43,13 @@ def _packages_in(folder: str) -> dict[str, str]:
 
 
 def installed_packages() -> dict[str, str]:
-    return {
-        name: version
-        for folder in reversed(sys.path)
-        for name, version in _packages_in(folder).items()
-    }
+    packages: dict[str, str] = {}
+    for found in map(_packages_in, reversed(sys.path)):
+        # Every onnxruntime wheel holds the same module, so only the first folder's counts.
+        if any(name.startswith("onnxruntime") for name in found):
+            packages = {k: v for k, v in packages.items() if not k.startswith("onnxruntime")}
+        packages |= found
+    return packages
 
 
 def _folders() -> Iterator[str]:

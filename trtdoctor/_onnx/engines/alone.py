@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -27,8 +27,13 @@ def _mostly_the_same_items(row: Array, alone: Array) -> bool:
 
 
 def against_alone(
-    run: Callable[[Arrays], Arrays], feeds: Arrays, outputs: Arrays, alone: Alone
+    run: Callable[[Arrays], Arrays],
+    feeds: Arrays,
+    outputs: Arrays,
+    moving: Mapping[str, Sequence[int]],
+    alone: Alone,
 ) -> tuple[OutputRun, ...]:
+    """`moving` are each output's axes whose sizes follow from those of the inputs."""
     batch = next(feeds[name].shape[axis] for name, axis in alone.axes.items())
     rows = range(min(batch, _MOST_ROWS))
     singly = [
@@ -38,9 +43,7 @@ def against_alone(
     results = []
     for name in filter(outputs.__contains__, alone.outputs):
         data, first = outputs[name], singly[0][name]
-        axes = [
-            a for a in range(data.ndim) if (data.shape[a], first.shape[a]) == (batch, alone.size)
-        ]
+        axes = [a for a in moving[name] if (data.shape[a], first.shape[a]) == (batch, alone.size)]
         if len(axes) != 1 or (alone.selects and data.dtype.kind != "f"):
             continue
         actual = np.moveaxis(data, axes[0], 0)[: len(rows)]

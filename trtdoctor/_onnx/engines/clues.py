@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from onnx import NodeProto
 
 from trtdoctor._onnx.analyses.census import Seen
 from trtdoctor._onnx.analyses.drawing import draw
-from trtdoctor._onnx.execute.kernels import Untraceable
-from trtdoctor._onnx.execute.runtime import RunError
 from trtdoctor._onnx.execute.stepper import Step
 from trtdoctor._onnx.execute.widened import FP16_MAX, WideStepper
 from trtdoctor._onnx.file import graphs
@@ -25,7 +22,7 @@ from .marks import MASK
 _INT32_MAX = 2**31 - 1
 # Below this, FP16 has begun to lose digits, or soon will.
 _FP16_TINY = 1e-3
-_ROUNDING = 1e-2
+ROUNDING = 1e-2
 # What a plot shows for NaN, or for another shape.
 _WHOLLY_WRONG = 10.0
 
@@ -55,20 +52,19 @@ class Scene:
         self._reference, self._seen, self._node = judge.trial.reference, seen, culprit
         self._precision = judge.tolerance.rounding
         self._stepper = WideStepper(self._reference, judge.feeds)
-        self._inputs: dict[str, Any] = {}
         self._pairs: dict[int, tuple[Array, Array]] = {}
+        is_before = True
         for step in self._stepper:
             if step.node.name == culprit.name:
-                given = zip(culprit.input, step.inputs, strict=False)
-                self._inputs = {name: live.arrays[0] for name, live in given if live}
                 self._pairs = {
                     position: (observed[value.name], data)
                     for position, (value, (data,)) in enumerate(step.outputs)
                     if value.name in observed and isinstance(data, np.ndarray)
                 }
-                # From here on, the drawing is to show the shapes that are right.
-                follow = lambda *_: None  # noqa: E731
-            follow(self._stepper, step)
+                is_before = False
+            # From there on, the drawing is to show the shapes that are right.
+            if is_before:
+                follow(self._stepper, step)
         self._error = max((relative_error(*pair) for pair in self._pairs.values()), default=None)
 
     def _touched(self, node: NodeProto) -> list[Seen]:
@@ -107,21 +103,6 @@ class Scene:
             )
         ]
 
-    def _ignored_attribute(self) -> str:
-        kernels = self._reference.kernels()
-        is_plain = not graphs.bodies(self._node) and (self._error or 0) > _ROUNDING
-        for index, attribute in enumerate(self._node.attribute) if is_plain else ():
-            without = NodeProto.FromString(self._node.SerializeToString())
-            del without.attribute[index]
-            try:
-                results = kernels.run(without, self._inputs)
-            except (RunError, Untraceable):
-                continue
-            errors = (relative_error(pair[0], results[at]) for at, pair in self._pairs.items())
-            if max(errors) < _ROUNDING / 2:
-                return attribute.name
-        return ""
-
     def _action(self, ignored: str, narrowed: str) -> str:
         node, largest = self._node, max((e.peak for e in self._touched(self._node)), default=0)
         written = self._seen.get(node.output[0])
@@ -140,14 +121,18 @@ class Scene:
                 return "turns infinite or NaN"
         if self._error is None:
             return "is where rounding first harms an output"
-        amplified = ", which later nodes amplify" if self._error < _ROUNDING else ""
+        amplified = ", which later nodes amplify" if self._error < ROUNDING else ""
         return f"is off by {self._error:.2g} of its size{amplified}"
 
     def clues(
-        self, wrong: Sequence[str], suspects: Sequence[NodeProto], probes: tuple[Probe, ...]
+        self,
+        wrong: Sequence[str],
+        suspects: Sequence[NodeProto],
+        probes: tuple[Probe, ...],
+        ignored: str,
     ) -> Clues:
         model, nodes, node = self._reference.model, self._reference.nodes, self._node
-        ignored, narrowed = self._ignored_attribute(), self._narrowed(node)
+        narrowed = self._narrowed(node)
         was_run = any(each.node and each.node.name == node.name for each in self._stepper.values)
         drawing = draw(model, self._stepper, node, {0: "shape"}) if was_run else None
         wide = [
@@ -162,7 +147,7 @@ class Scene:
             {each.name: each.output[0] for each in wide or suspects},
             {each.name: each.output[0] for each in self._unfit(suspects)},
             probes,
-            like_rounding=(self._error or 0) < _ROUNDING or len(suspects) > 1,
+            like_rounding=not ignored and ((self._error or 0) < ROUNDING or len(suspects) > 1),
             ignored=ignored,
             narrowed=narrowed,
         )

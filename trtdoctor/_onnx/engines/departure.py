@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import bisect
 import functools
+import itertools
 import math
 import pickle
 from collections.abc import Callable, Mapping, Sequence
@@ -19,16 +20,18 @@ from onnx import NodeProto
 
 from trtdoctor._onnx.analyses.census import census
 from trtdoctor._onnx.execute.stepper import Step
-from trtdoctor._onnx.execute.widened import WideStepper
+from trtdoctor._onnx.execute.widened import FP16_MAX, WideStepper
 from trtdoctor._onnx.file import graphs
 from trtdoctor._onnx.inputs.samples import Array
 from trtdoctor._records.model import Clues
 from trtdoctor._records.result import Probe
 
-from .clues import Scene, relative_error
+from .clues import ROUNDING, Scene, relative_error
 from .judge import Judge, excess
-from .marks import Marks
+from .marks import MASK, Marks
 from .rounding import Rounding
+
+_MOST_ATTRIBUTES = 12
 
 Tamper = Callable[[WideStepper, Step], None]
 
@@ -134,11 +137,50 @@ class Tracer:
         self._suspects, self._observed = [self._culprit], {}
         return True
 
-    def clues(self) -> Clues | None:
-        if len(self._suspects) == 1:
-            self._culprit = self._suspects[0]
-        if (culprit := self._culprit) is None:
+    def _error_at_culprit(self, culprit: NodeProto, changed: NodeProto | None) -> float:
+        """How far the engine is from the reference, with `changed` in its namesake's place."""
+        stepper = WideStepper(self._reference, self._judge.feeds)
+        for step in stepper:
+            if changed and step.node.name == changed.name:
+                stepper.redo(step._replace(node=changed), 0, {})
+            if step.node.name == culprit.name and not step.errors:
+                pairs = ((self._observed.get(value.name), ours) for value, (ours,) in step.outputs)
+                errors = (relative_error(a, b) for a, b in pairs if a is not None and b is not None)
+                return max(errors, default=math.inf)
+            self._follow(self._observed, stepper, step)
+        return math.inf
+
+    def _ignored_attribute(self, culprit: NodeProto) -> tuple[NodeProto, str] | None:
+        """A suspect's attribute without which the reference agrees with the engine."""
+        if not self._observed or self._error_at_culprit(culprit, None) < ROUNDING:
             return None
+        plain = (node for node in reversed(self._suspects) if not graphs.bodies(node))
+        choices = ((node, index) for node in plain for index in range(len(node.attribute)))
+        for node, index in itertools.islice(choices, _MOST_ATTRIBUTES):
+            without = NodeProto.FromString(node.SerializeToString())
+            del without.attribute[index]
+            if self._error_at_culprit(culprit, without) < ROUNDING / 2:
+                return node, node.attribute[index].name
+        return None
+
+    def _first_beyond_fp16(self, node: NodeProto) -> NodeProto:
+        """Marking a tensor makes it FP32, so that it overflows only where it is next read."""
+        makers = {name: each for each in self._relevant for name in each.output}
+        for name in filter(makers.__contains__, node.input):
+            seen = self._seen.get(name)
+            if seen and seen.dtype == "float32" and FP16_MAX < seen.peak < MASK:
+                return self._first_beyond_fp16(makers[name])
+        return node
+
+    def clues(self, any_layer_may_be_fp16: bool) -> Clues | None:
+        culprit = self._suspects[0] if len(self._suspects) == 1 else self._culprit
+        if culprit is None:
+            return None
+        found, ignored = self._ignored_attribute(culprit) or (culprit, "")
+        if any_layer_may_be_fp16 and not ignored:
+            found = self._first_beyond_fp16(culprit)
+        if ignored or found is not culprit:
+            culprit, self._suspects = found, [found]
         model, last = self._reference.model, max(len(self._relevant) - 1, 1)
         probes = (
             Probe(
@@ -152,4 +194,4 @@ class Tracer:
         )
         follow = functools.partial(self._follow, self._observed)
         scene = Scene(self._judge, self._seen, culprit, self._observed, follow)
-        return scene.clues(self._wrong, self._suspects, tuple(probes))
+        return scene.clues(self._wrong, self._suspects, tuple(probes), ignored)

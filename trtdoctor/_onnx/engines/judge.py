@@ -23,7 +23,7 @@ from .plausible import Plausible, plausible_answers
 from .selections import nearest
 
 # An engine may err this many times as much as the imitation of its precision does...
-_MARGIN = 3
+_MARGIN = 5
 # ...but an answer that is this many tolerances off is wrong, whatever explains it.
 _MOST_WIDENING = 4
 

@@ -44,6 +44,11 @@ class Executor:
         self._least: dict[str, int] = {}
         self._reported: dict[str, Shape] = {}
         self._allocator = self._make_allocator()
+        # Less those that turn out to depend on the data.
+        self.moving_axes = {
+            tensor.name: [axis for axis, size in enumerate(tensor.shape or ()) if size == "?"]
+            for tensor in interface.outputs
+        }
 
     def _require(self, succeeded: bool, step: FailedStep, otherwise: str) -> None:
         """TensorRT can log an error and still return success, so both are read."""
@@ -104,7 +109,7 @@ class Executor:
         for tensor in self.interface.outputs:
             name, shape = tensor.name, self._output_shape(tensor.name)
             if any(size < 0 for size in shape):
-                self._used_allocator = True
+                self._used_allocator, self.moving_axes[name] = True, []
                 if self._adapter.backend.release.api < (10, 0):
                     # 8.5 gives this size, and asks the allocator for it, in elements.
                     count = self._context.get_max_output_size(name)

@@ -31,7 +31,7 @@ def _execute(
     try:
         outputs = executor.run(profile, feeds)
         run = functools.partial(executor.run, profile)
-        compared = against_alone(run, feeds, outputs, alone) if alone else ()
+        compared = against_alone(run, feeds, outputs, executor.moving_axes, alone) if alone else ()
     except StepFailed as failure:
         return Executed({}, failed_step=failure.step, error=str(failure))
     shapes = {name: data.shape for name, data in outputs.items()}
