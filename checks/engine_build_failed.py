@@ -66,8 +66,10 @@ def in_model(deployment: Deployment) -> Iterator[Finding]:
     if culprit := part and part.culprit:
         places = [culprit.node.location(model.file, culprit.action)]
     fix = _REWRITE if places or part else _NARROW_DOWN
+    if part and part.cause == "setup":
+        fix = "Look at the build flags and at the installation: `trtdoctor env`."
     if part and part.cure:
-        fix = f"Change that flag. Tried: {part.cure}, {'that part' if places else 'it'} builds."
+        fix = f"Change the flags. Tried: {part.cure}, {'that part' if places else 'it'} builds."
     verb = {"crashed": "died or hung while building", "rejected": "cannot parse"}.get(
         build.outcome, "cannot build"
     )

@@ -87,7 +87,7 @@ def _finding(engine: Engine, names: Sequence[str]) -> Finding:
         proof=proof,
         locations=[Location("cause", engine.file, tensor=name) for name in names],
         severity="warning" if may_be_meant else "error",
-        caused_by=["fp16-overflow"],
+        caused_by=["batch-mixing"] if output.against_alone else ["fp16-overflow"],
     )
 
 

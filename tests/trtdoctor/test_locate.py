@@ -1,9 +1,17 @@
 """The search for the node at which an engine departs. `test_on_gpu.py` has it on real engines."""
 
-import numpy as np
+import pickle
 
-from imitated_engines import after, locate
+import numpy as np
+import onnx
+
+import imitated_engines
+from imitated_engines import after, deployed, locate
 from tiny_models import save, weights
+from trtdoctor._locate.bench import Bench
+from trtdoctor._locate.failed_build import FailedBuildSearch
+from trtdoctor._records.engine import Attempt, Build, BuildRequest
+from trtdoctor._records.release import Release
 
 ROWS = "(float[batch,16] x) => (float[batch,16] y)"
 TO_HALF_AND_BACK = (("Cast", [], {"to": 10}), ("Cast", [], {"to": 1}))
@@ -159,3 +167,54 @@ def test_an_overflow_is_put_where_it_starts_although_marking_moves_it():
 
     found = locate(between_layers(NORM, big=900.0), damage, flags=["fp16"], precision="fp16")
     assert found.culprit.node.name == "q"
+
+
+def test_a_marked_tensor_that_the_engine_leaves_unwritten_is_not_blamed(monkeypatch):
+    """As TensorRT 8.5.3 does with the Slice that feeds a ScatterND."""
+
+    def unwritten(*arguments, attempt=imitated_engines.attempt):
+        done = attempt(*arguments)
+        outputs = pickle.loads(done.executed.outputs)
+        outputs |= {"u": outputs["u"] * np.nan} if "u" in outputs else {}
+        return done._replace(executed=done.executed._replace(outputs=pickle.dumps(outputs)))
+
+    def damage(proto, _):
+        for node in proto.graph.node:
+            if node.op_type == "ScatterND":
+                node.ClearField("attribute")
+
+    monkeypatch.setattr(imitated_engines, "attempt", unwritten)
+    body = 't = Transpose(h); u = Slice(t, zero, four); s = ScatterND<reduction="add">(t, at, u); '
+    model = between_layers(body + "g = Transpose(s)", zero=[0], four=[4], at=[[8], [9], [10], [11]])
+    found = locate(model, damage)
+    assert (found.culprit.node.name, found.pinned_down) == ("s", True)
+    assert found.culprit.action == "is computed as if it had no `reduction`"
+
+
+def failing_part(path, fails):
+    """`fails` is asked about each build, with the operators of the model and its flags."""
+
+    def build(request, *_):
+        operators = [node.op_type for node in onnx.load(request.path.decode()).graph.node]
+        failed = fails(" ".join(operators), request.flags)
+        return Attempt(failure if failed else Build("built"))
+
+    failure = Build("failed", errors=("Error Code 10: Internal Error",))
+    with deployed(path) as deployment:
+        builds, bench = deployment.model._builds, Bench(build, lambda _: None, 24)
+        ask = builds.parts(builds.corners, builds.corners[1])
+        request = BuildRequest(bytes(path), deployment.model.profiles)
+        return FailedBuildSearch(request, Release((8, 5)), failure, bench, ask).run()
+
+
+def test_a_build_that_fails_only_for_two_nodes_together_names_both():
+    body = "; ".join(f"r{i + 1} = {'Erf' if i == 70 else 'Tanh'}(r{i})" for i in range(200))
+    model = save(ROWS, f"r0 = Relu(x); {body}; y = Relu(r200)")
+    found = failing_part(model, lambda operators, _: "Tanh Erf" in operators)
+    assert (found.culprit.node.name, found.culprit.action) == ("r71", "fails to build behind r70")
+
+
+def test_no_node_is_blamed_where_nothing_builds():
+    found = failing_part(deep(), lambda _, flags: "tacticSources" not in flags)
+    assert (found.culprit, found.cause, found.builds) == (None, "setup", 2)
+    assert found.cure == "with --tacticSources=-CUDNN,-CUBLAS,-CUBLAS_LT"

@@ -8,10 +8,13 @@ import difflib
 import os
 import re
 import tempfile
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from trtdoctor._options.build_flags import Flags
 from trtdoctor._records.engine import Build, BuildRequest
 from trtdoctor._records.model import Culprit, Departure, Part
+from trtdoctor._records.release import Release
 
 from .bench import Ask, Bench, Spent, part_request
 from .sketch import sketch
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 
 MOST_BUILDS = 24
 _MOST_HINTS = 3
+_NO_LIBRARIES = "-CUDNN,-CUBLAS,-CUBLAS_LT"
 
 
 def _wording(build: Build) -> str:
@@ -30,12 +34,22 @@ def _wording(build: Build) -> str:
 
 class FailedBuildSearch:
     def __init__(
-        self, request: BuildRequest, failure: Build, bench: Bench, ask: Ask[Parts]
+        self, request: BuildRequest, release: Release, failure: Build, bench: Bench, ask: Ask[Parts]
     ) -> None:
         self._request, self._failure, self._bench, self._ask = request, failure, bench, ask
+        self._release, self._is_general = release, False
         self._smallest: Part | None = None
         self._smallest_names: list[str] = []
         self._tried: dict[tuple[str, ...], bool] = {}
+
+    def _fails_alike(self, purpose: str, request: BuildRequest) -> bool:
+        build = self._bench.attempt(purpose, request).build
+        likeness = difflib.SequenceMatcher(None, _wording(build), _wording(self._failure)).ratio()
+        return build.outcome == self._failure.outcome and likeness > 0.6
+
+    def _control(self, folder: str) -> BuildRequest:
+        path = os.fsencode(os.path.join(folder, "model.onnx"))
+        return part_request(self._request, self._ask(lambda parts: parts.write_control(path)), path)
 
     def _fails(self, names: list[str], folder: str) -> bool:
         if tuple(names) in self._tried:
@@ -43,9 +57,7 @@ class FailedBuildSearch:
         path = os.fsencode(os.path.join(folder, "model.onnx"))
         part = self._ask(lambda parts: parts.write(names, path))
         request = part_request(self._request, part, path)
-        build = self._bench.attempt(f"{len(part.nodes)} of the nodes", request).build
-        likeness = difflib.SequenceMatcher(None, _wording(build), _wording(self._failure)).ratio()
-        fails = build.outcome == self._failure.outcome and likeness > 0.6
+        fails = self._fails_alike(f"{len(part.nodes)} of the nodes", request)
         if fails and (self._smallest is None or len(part.nodes) <= len(self._smallest.nodes)):
             self._smallest, self._smallest_names = part, names
         return self._tried.setdefault(tuple(names), fails)
@@ -69,25 +81,36 @@ class FailedBuildSearch:
             range(end), False, key=lambda start: not self._fails(names[start:end], folder)
         )
 
-    def _flag_at_fault(self, folder: str) -> str:
-        """One without which the smallest part builds, or the model if no part fails."""
-        request, path = self._request, os.fsencode(os.path.join(folder, "model.onnx"))
-        if self._smallest and request.flags:
+    def _other_flags(self, flags: Flags) -> Iterator[tuple[str, Flags]]:
+        for name in flags:
+            yield f"without --{name}", {key: value for key, value in flags.items() if key != name}
+        if self._release.api < (10, 0) and flags.get("tacticSources") != _NO_LIBRARIES:
+            yield f"with --tacticSources={_NO_LIBRARIES}", {**flags, "tacticSources": _NO_LIBRARIES}
+
+    def _cure(self, folder: str) -> str:
+        """A change of flags with which the smallest thing that fails builds."""
+        request = self._control(folder) if self._is_general else self._request
+        if self._smallest:
+            path = os.fsencode(os.path.join(folder, "model.onnx"))
             part = self._ask(lambda parts: parts.write(self._smallest_names, path))
             request = part_request(request, part, path)
-        for name in request.flags:
-            rest = request._replace(flags={k: v for k, v in request.flags.items() if k != name})
-            if self._bench.attempt(f"without --{name}", rest).build.has_plan:
-                return name
+        for change, flags in self._other_flags(request.flags):
+            if self._bench.attempt(change, request._replace(flags=flags)).build.has_plan:
+                return change
         return ""
 
     def run(self) -> Departure:
-        flag = ""
+        cure = ""
         with contextlib.suppress(Spent), tempfile.TemporaryDirectory() as folder:
-            self._search(folder)
-            flag = self._flag_at_fault(folder)
+            self._is_general = self._fails_alike("a model of our own", self._control(folder))
+            if not self._is_general:
+                self._search(folder)
+            cure = self._cure(folder)
         bench, part, tried = self._bench, self._smallest, len(self._tried)
-        found = Departure(cure=flag and f"without --{flag}", builds=bench.builds)
+        found = Departure(cure=cure, builds=bench.builds)
+        if self._is_general:
+            step = "one small convolution fails in the same way, so the model is not the cause"
+            return found._replace(cause="setup", steps=(step,))
         if part is None:
             step = f"none of {tried} parts of the model fails so"
             return found._replace(steps=(step, *bench.steps))

@@ -223,6 +223,7 @@ class MismatchSearch:
     def _explain(self, found: Departure, clues: Clues | None) -> Departure:
         suspected = self._suspected_cause(clues) if clues else None
         cures = [] if suspected else list(self._precision_cures(clues))
+        is_certain = suspected is not None
         if clues and found.pinned_down:
             suspected = suspected or ("precision" if clues.like_rounding else "operator")
         # There is no rest of the engine to try where the node writes the output itself.
@@ -232,7 +233,10 @@ class MismatchSearch:
         with contextlib.suppress(Spent), tempfile.TemporaryDirectory() as folder:
             for cure in cures:
                 request, feeds = cure.prepare(os.fsencode(os.path.join(folder, "model.onnx")))
-                if self._is_right(cure.change, request, feeds, found.outputs):
+                is_right = self._is_right(cure.change, request, feeds, found.outputs)
+                if is_right is False and cure.cause == found.cause == "operator" and not is_certain:
+                    found = found._replace(cause="unknown")
+                if is_right:
                     is_flags = request.path == self._request.path
                     flags = build_flags.as_words(request.flags) if is_flags else []
                     return found._replace(cause=cure.cause, cure=cure.change, flags=tuple(flags))

@@ -222,7 +222,9 @@ class Departure(NamedTuple):
 
     outputs: tuple[str, ...] = ()
     culprit: Culprit | None = None
-    cause: Literal["precision", "narrowed", "operator", "plugin", "plan", "unknown"] = "unknown"
+    cause: Literal["precision", "narrowed", "operator", "plugin", "plan", "setup", "unknown"] = (
+        "unknown"
+    )
     pinned_down: bool = False
     steps: tuple[str, ...] = ()
     cure: str = ""

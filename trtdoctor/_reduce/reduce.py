@@ -63,7 +63,7 @@ def _first_fault(result: Result) -> Finding:
 
 
 def _fault(finding: Finding, subject: Subject, model: Model) -> Fault:
-    kind, usual = _KINDS[finding.check], model._corners[1]
+    kind, usual = _KINDS[finding.check], model._builds.corners[1]
     if kind == "engine":
         run = next(r for r in subject.engine_runs if any(each.wrong for each in r.outputs))
         has_reference = any(each.wrong and not each.against_alone for each in run.outputs)

@@ -65,7 +65,7 @@ class Search:
         self._model, self._fault, self._settings = model, fault, settings
         self._folder, self._progress = folder, progress
         self._deadline, self._tried = time.monotonic() + _MOST_SECONDS, 0
-        self._ask = model._ask_parts(model._corners, fault.case)
+        self._ask = model._builds.parts(model._builds.corners, fault.case)
 
     def _settings_for(self, part: Part, folder: Path) -> Settings:
         requests = [
@@ -95,7 +95,7 @@ class Search:
         self._tried += 1
         folder, case = self._folder / str(self._tried), self._fault.case
         folder.mkdir()
-        ask = self._model._ask_parts([case] * 3, case) if is_static else self._ask
+        ask = self._model._builds.parts([case] * 3, case) if is_static else self._ask
         path, feeds = os.fsencode(folder / MODEL), os.fsencode(folder / INPUTS)
         part = ask(lambda parts: parts.write(names, path, generated=is_generated, feeds_path=feeds))
         weights = "generated" if is_generated else "the real"

@@ -76,7 +76,7 @@ class _Account:
         notes = [str(release)]
         if model.stand_in:
             notes.append("standing in for the release you deploy")
-        if added := model._recipe.added:
+        if added := model._builds.recipe.added:
             notes.append(f"with {' and '.join(added)}, which the model's types need")
         return ", ".join(notes) + (" (cached)" if build.outcome == "cached" else "")
 

@@ -69,7 +69,7 @@ class Deployment:
     def _start_build(self) -> None:
         """Lets the build overlap with the reference runs."""
         if (model := self.model) and not self.engine_given:
-            optional(lambda: model._building)
+            optional(lambda: model._builds.started)
 
     @property
     def target(self) -> Release | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -194,7 +193,7 @@ class Engine:
     def tolerance(self) -> Tolerance:
         """What its outputs are held to."""
         model = self.reference
-        flags = model._recipe.flags if self.path is None else given_flags(self.settings)
+        flags = model._builds.recipe.flags if self.path is None else given_flags(self.settings)
         used = {*flags, model.summary.precision}
         if "best" in used or "int8" in used:
             used.add("quantised")
@@ -251,9 +250,15 @@ class Engine:
                 seen.append(shapes)
                 yield {t.name: shapes[t.name] for t in self.inputs.tensors}, corner
 
+    def _values(self, profile: int) -> Profile:
+        """Those of the inputs that hold shapes: the plan's, and where it does not tell, ours."""
+        model = self._reference_or_none
+        ours = model._builds.values if model else ({},)
+        return ours[profile % len(ours)] | self.load.values[profile]
+
     def _case(self, profile: int, shapes: dict[str, Shape], corner: str) -> Case:
         position = CORNERS.index(corner or "opt")
-        return Case(shapes, at_corner(self.load.values[profile], position))
+        return Case(shapes, at_corner(self._values(profile), position))
 
     def _alone(self, profile: int, batch: int | None) -> Alone | None:
         """How the outputs that have no reference are to be checked, if there are any."""
@@ -295,7 +300,7 @@ class Engine:
         """Each batch size under every profile that admits it, with the step that failed, if any."""
         results = []
         for index, profile in enumerate(self.interface.profiles):
-            for shapes, corner in self._cases(profile, self.load.values[index]):
+            for shapes, corner in self._cases(profile, self._values(index)):
                 results.append(self._run(index, shapes, corner))
                 # After a CUDA error or a crash, nothing that follows can be trusted.
                 if results[-1].executed.failed_step == "execute":
@@ -308,47 +313,11 @@ class Engine:
         return tuple(result.run for result in self.results)
 
     @once
-    def _wrong_run(self) -> Run:
-        """The first run that is clearly wrong, or else the first that is wrong at all."""
-        wrong = [run for run in self.runs if any(output.wrong for output in run.outputs)]
-        if not wrong:
-            raise NotApplicable("every output is right")
-        clear = (
-            run
-            for run in wrong
-            if any(o.wrong_shape or any(row.excess > 2 for row in o.rows) for o in run.outputs)
-        )
-        return next(clear, wrong[0])
-
-    @once
     def departure(self) -> Departure:
         """The node at which wrong outputs start, and why. It takes further builds."""
-        from trtdoctor._locate.mismatch import MOST_BUILDS, Mismatch, MismatchSearch
-        from trtdoctor._locate.rows import locate_by_rows
+        from ._departure import find_departure
 
-        model, run = self.reference, self._wrong_run
-        index, bench = run.profile or 0, model._bench(MOST_BUILDS)
-        case = self._case(index, run.inputs, run.corner)
-        request = model._request._replace(
-            profiles=[self.interface.profiles[index]], values=[self.load.values[index]]
-        )
-        wrong = tuple(each.name for each in run.outputs if each.wrong and not each.against_alone)
-        if not wrong and (alone := self._alone(index, run.batch)):
-            alone = alone._replace(outputs=[each.name for each in run.outputs if each.wrong])
-            feeds, foreign = model._feeds(case), model.survey.foreign
-            return locate_by_rows(bench, request, feeds, alone, model.nodes, foreign)
-        mismatch = Mismatch(
-            request,
-            self.backend.release,
-            model.given_profiles,
-            model.summary.types,
-            case,
-            self.tolerance,
-            wrong,
-            plan_was_given=self.path is not None,
-        )
-        ask = functools.partial(model._ask, doing="tracing the engine's error")
-        return MismatchSearch(mismatch, bench, ask).run()
+        return find_departure(self)
 
     def failures(self, *steps: str) -> list[Run]:
         """The runs that failed at one of `steps`."""

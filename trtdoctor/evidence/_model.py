@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
-import os
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from trtdoctor._files.names import display_path, sha256
 from trtdoctor._onnx.client import reference_worker
-from trtdoctor._options.build_flags import Recipe, as_words, resolve
-from trtdoctor._options.settings import Settings, given_flags
+from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import Answer, IdleChildren, Progress
 from trtdoctor._records.batch_axes import hypotheses, with_axes
-from trtdoctor._records.engine import Alone, Attempt, Backend, Build, BuildRequest
-from trtdoctor._records.errors import Interrupted, NotApplicable, Skip
-from trtdoctor._records.lazy import once, optional
+from trtdoctor._records.engine import Backend, Build
+from trtdoctor._records.errors import NotApplicable, Skip
+from trtdoctor._records.lazy import once
 from trtdoctor._records.model import (
     BatchFault,
     Case,
@@ -35,11 +32,11 @@ from trtdoctor._records.model import (
 from trtdoctor._records.profiles import ProfileProblem, at_corner, resolve_profiles, split_values
 from trtdoctor._records.result import Interface, OutputRun, Profile, Range, Run, Shape
 from trtdoctor._records.shapes import ProfileRequest, trtexec_flags
-from trtdoctor._tensorrt.client import BUILD_SECONDS, STEP_SECONDS, TensorRT
+from trtdoctor._tensorrt.client import STEP_SECONDS, TensorRT
+
+from ._builds import Builds
 
 if TYPE_CHECKING:
-    from trtdoctor._locate.bench import Ask, Bench
-    from trtdoctor._onnx.analyses.parts import Parts
     from trtdoctor._onnx.service import ReferenceService
 
 
@@ -60,10 +57,10 @@ class Model:
         idle: IdleChildren | None,
     ) -> None:
         self.path, self.file, self.settings = path, display_path(path), settings
-        self._tensorrt, self._progress, self._engine_profiles = tensorrt, progress, engine_profiles
+        self._tensorrt, self._engine_profiles = tensorrt, engine_profiles
         self._worker = reference_worker(path, settings, progress, idle)
         self._worker.start()
-        self._digest, self._build_timed_out = sha256(path), False
+        self._digest, self._builds = sha256(path), Builds(self, tensorrt, progress)
 
     def _ask(self, question: Callable[[ReferenceService], Answer], doing: str) -> Answer:
         return self._worker.call(question, doing=doing, limit=self.settings.timeout or STEP_SECONDS)
@@ -248,119 +245,24 @@ class Model:
         )
 
     @once
-    def _values(self) -> tuple[Profile, ...]:
-        """For each profile, the values that it allows the inputs that hold shapes."""
-        requests, values = split_values(self.settings.profiles, self.summary)
-        interface = self._with_likeliest_axes()
-        given = [
-            v for r, v in zip(requests, values, strict=True) if resolve_profiles([r], interface)[0]
-        ]
-        guessed = optional(
-            lambda: self._ask_of_runs(
-                lambda child: child.small_integer_inputs(self.given_profiles), "generating inputs"
-            )
-        )
-        fixed = {name: Range(each, each, each) for name, each in (guessed or {}).items()}
-        return tuple(fixed | each for each in given or [{}])
-
-    @once
-    def _recipe(self) -> Recipe:
-        return resolve(given_flags(self.settings), self.backend.release, self.summary.types)
-
-    @once
-    def _request(self) -> BuildRequest:
-        _ = self.summary
-        self._tensorrt.start()
-        profiles = optional(lambda: self.profiles)
-        hashes = tuple(self.hashes.values())
-        path = os.fsencode(self.path)
-        return BuildRequest(path, profiles, self._values, self._recipe.flags, hashes=hashes)
-
-    @once
-    def _building(self) -> Callable[[], Build]:
-        request = self._request
-        self._progress(f"building {self.file} with {self.backend.release}")
-        return self._tensorrt.submit(
-            lambda child: child.build(request), doing="building the engine", limit=BUILD_SECONDS
-        )
-
-    @once
     def build(self) -> Build:
         """The parser's and the builder's verdict."""
-        waiting, recipe = self._building, self._recipe
-        try:
-            build = waiting()
-        except Interrupted as error:
-            self._build_timed_out = error.timed_out
-            build = Build("crashed", errors=(str(error),))
-        return build._replace(
-            fp16=build.has_plan and "fp16" in recipe.flags,
-            flags=tuple(as_words(recipe.flags)),
-            unhonoured=recipe.unhonoured + build.unhonoured,
-        )
-
-    def _bench(self, most_builds: int) -> Bench:
-        from trtdoctor._locate.bench import Bench
-
-        def attempt(request: BuildRequest, feeds: bytes | None, alone: Alone | None) -> Attempt:
-            return self._tensorrt.submit(
-                lambda child: child.attempt(request, feeds, alone),
-                doing="building a probe",
-                limit=BUILD_SECONDS,
-            )()
-
-        if not self.settings.locate:
-            raise NotApplicable("--no-locate was given")
-        return Bench(attempt, self._progress, most_builds)
-
-    @once
-    def _corners(self) -> list[Case]:
-        """The min, opt and max of each profile in turn."""
-        declared = {t.name: tuple(t.shape or ()) for t in self.interface.inputs if not t.dynamic}
-        static = cast(dict[str, Shape], declared)
-        return [
-            Case(static | at_corner(profile, i), at_corner(values, i))
-            for profile, values in zip(self.profiles or [{}], itertools.cycle(self._values))
-            for i in range(3)
-        ]
-
-    def _ask_parts(self, corners: Sequence[Case], case: Case) -> Ask[Parts]:
-        return lambda question: self._ask(
-            lambda child: question(child.parts(self.given_profiles, corners, case)),
-            "cutting a part out of the model",
-        )
+        return self._builds.finished()
 
     @once
     def failing_part(self) -> Departure:
         """The smallest part whose build fails as the model's does. It takes further builds."""
-        from trtdoctor._locate.failed_build import MOST_BUILDS, FailedBuildSearch
-
-        if self.build.outcome not in ("failed", "crashed") or self._build_timed_out:
-            raise NotApplicable("the builder did not fail")
-        ask = self._ask_parts(self._corners, self._corners[1])
-        return FailedBuildSearch(self._request, self.build, self._bench(MOST_BUILDS), ask).run()
+        return self._builds.failing_part()
 
     def shape_flags(self) -> str:
         """The profiles, as flags of trtexec and of trtdoctor, quoted for a shell."""
-        names = self.summary.shape_inputs
-        values = (
-            [{n: each[n] for n in names if n in each} for each in self._values] if names else []
-        )
-        return shlex.join(trtexec_flags(self.interface._replace(profiles=self.profiles), values))
+        interface = self.interface._replace(profiles=self.profiles)
+        values = self._builds.values if self.summary.shape_inputs else ()
+        return shlex.join(trtexec_flags(interface, values))
 
     def build_command(self, flags: Sequence[str] | None = None) -> str:
         """The trtexec line that builds this model as it was built here, or with other `flags`."""
-        release, settings = self.backend.release, self.settings
-        static = "--staticPlugins" if release.api >= (8, 6) else "--plugins"
-        dynamic = "--dynamicPlugins" if release.api >= (8, 6) else "--plugins"
-        words = [
-            "tensorrt_rtx" if release.rtx else "trtexec",
-            f"--onnx={self.file}",
-            *(as_words(self._recipe.flags) if flags is None else flags),
-            *(f"{static}={display_path(path)}" for path in settings.plugins),
-            *(f"{dynamic}={display_path(path)}" for path in settings.dynamic_plugins),
-        ]
-        return f"{shlex.join(words)} {optional(self.shape_flags) or ''}".strip()
+        return self._builds.command(flags)
 
     def _feeds(self, case: Case) -> bytes:
         return self._ask_of_runs(

@@ -181,6 +181,17 @@ class Parts:
         seen = self._census(self._case, inner) if inner else {}
         return feeds | {name: self._typed(name, seen[name].data) for name in inner}
 
+    def write_control(self, path: bytes) -> Part:
+        """A model that every working TensorRT builds."""
+        x, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT, [1, 1, 4, 4]) for n in "xy")
+        weight = numpy_helper.from_array(np.full((1, 1, 1, 1), 2, np.float32), "w")
+        graph = helper.make_graph(
+            [helper.make_node("Conv", "xw", "y")], "control", [x], [y], [weight]
+        )
+        proto = helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)])
+        Path(os.fsdecode(path)).write_bytes(proto.SerializeToString())
+        return Part((), ({},), ({},), b"", {})
+
     def _ranges(self, at_corners: Mapping[str, Sequence[Shape]]) -> tuple[Profile, ...]:
         return tuple(
             {name: Range(*each[start : start + 3]) for name, each in at_corners.items()}

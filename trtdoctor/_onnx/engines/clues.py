@@ -31,7 +31,7 @@ def relative_error(actual: Array, exact: Array) -> float:
     if actual.shape != exact.shape and (actual.size, exact.size) != (1, 1):
         return _WHOLLY_WRONG
     actual, exact = actual.astype(np.float64).ravel(), exact.astype(np.float64).ravel()
-    ordinary = np.isfinite(exact) & ~((exact < -1e8) & (actual < -6e4))
+    ordinary = (np.isfinite(exact) | np.isfinite(actual)) & ~((exact < -1e8) & (actual < -6e4))
     with np.errstate(all="ignore"):
         gap = np.linalg.norm((actual - exact)[ordinary])
         error = float(gap and gap / np.linalg.norm(exact[ordinary]))

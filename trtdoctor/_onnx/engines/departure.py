@@ -107,12 +107,28 @@ class Tracer:
                 if value.name in observed and exact is not None:
                     self._errors[step.node.name] = relative_error(observed[value.name], exact)
 
+    def _is_misreported(self, node: NodeProto, observed: Mapping[str, Array]) -> bool:
+        """Whether the engine went on from other values than those that it gave for `node`.
+
+        TensorRT 8.5 leaves some marked tensors unwritten, such as a slice that is only a view.
+        """
+        reached = graphs.downstream(self._relevant, node.output) - {*node.output}
+        reader = next((n for n in self._relevant if reached & observed.keys() & {*n.output}), None)
+        if reader is None or not {*self._wrong}.isdisjoint(node.output):
+            return False
+        without = {name: data for name, data in observed.items() if name not in node.output}
+        return 2 * self._error_at(reader, without) < self._error_at(reader, observed)
+
     def study(self, produced: bytes) -> Study:
-        observed: Mapping[str, Array] = pickle.loads(produced)
+        observed: dict[str, Array] = pickle.loads(produced)
         if (harm := self._excess(observed)) <= 1:
             return Study(False, len(self._suspects))
-        nodes = [node for node in self._relevant if not observed.keys().isdisjoint(node.output)]
-        culprit = self._first_harmful(nodes, functools.partial(self._follow, observed), harm)
+        while True:
+            nodes = [node for node in self._relevant if not observed.keys().isdisjoint(node.output)]
+            culprit = self._first_harmful(nodes, functools.partial(self._follow, observed), harm)
+            if not self._is_misreported(culprit, observed):
+                break
+            observed = {name: data for name, data in observed.items() if name not in culprit.output}
         if all(culprit.name != node.name for node in self._suspects):
             # It vanished where it was, and another like it shows further on.
             return Study(False, len(self._suspects))
@@ -137,29 +153,31 @@ class Tracer:
         self._suspects, self._observed = [self._culprit], {}
         return True
 
-    def _error_at_culprit(self, culprit: NodeProto, changed: NodeProto | None) -> float:
+    def _error_at(
+        self, node: NodeProto, observed: Mapping[str, Array], changed: NodeProto | None = None
+    ) -> float:
         """How far the engine is from the reference, with `changed` in its namesake's place."""
         stepper = WideStepper(self._reference, self._judge.feeds)
         for step in stepper:
             if changed and step.node.name == changed.name:
                 stepper.redo(step._replace(node=changed), 0, {})
-            if step.node.name == culprit.name and not step.errors:
-                pairs = ((self._observed.get(value.name), ours) for value, (ours,) in step.outputs)
+            if step.node.name == node.name and not step.errors:
+                pairs = ((observed.get(value.name), ours) for value, (ours,) in step.outputs)
                 errors = (relative_error(a, b) for a, b in pairs if a is not None and b is not None)
                 return max(errors, default=math.inf)
-            self._follow(self._observed, stepper, step)
+            self._follow(observed, stepper, step)
         return math.inf
 
     def _ignored_attribute(self, culprit: NodeProto) -> tuple[NodeProto, str] | None:
         """A suspect's attribute without which the reference agrees with the engine."""
-        if not self._observed or self._error_at_culprit(culprit, None) < ROUNDING:
+        if not self._observed or self._error_at(culprit, self._observed) < ROUNDING:
             return None
         plain = (node for node in reversed(self._suspects) if not graphs.bodies(node))
         choices = ((node, index) for node in plain for index in range(len(node.attribute)))
         for node, index in itertools.islice(choices, _MOST_ATTRIBUTES):
             without = NodeProto.FromString(node.SerializeToString())
             del without.attribute[index]
-            if self._error_at_culprit(culprit, without) < ROUNDING / 2:
+            if self._error_at(culprit, self._observed, without) < ROUNDING / 2:
                 return node, node.attribute[index].name
         return None
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +21,9 @@ from .adapter import Adapter
 from .cache import Cache
 from .configuring import Configured, layers_of, outputs_of
 
+# Logged as errors by builds that go on and succeed.
+_CACHE_NOISE = re.compile("myelinCache|The timing cache will not be used")
+
 
 class Built(NamedTuple):
     build: Build
@@ -32,10 +37,7 @@ class Builder:
         self._cache = Cache(cache_folder() / "tensorrt") if settings.cache else None
         self._machine = (adapter.backend.release, adapter.backend.gpu)
         self._plugins = [sha256(path) for path in plugin_libraries(settings)]
-        self._timings: dict[object, bytes] = {}
-
-    def _saved_timings(self, key: object) -> bytes:
-        return (self._cache and self._cache.get("timing", key)) or self._timings.get(key, b"")
+        self._timings: dict[object, Any] = {}
 
     @contextlib.contextmanager
     def _shared_timings(self, config: Any, request: BuildRequest) -> Iterator[None]:
@@ -45,14 +47,19 @@ class Builder:
             yield
             return
         key = (*self._machine, request.flags.get("tacticSources"))
-        learned = config.create_timing_cache(self._saved_timings(key))
+        cache = self._cache
+        # The object itself is kept, as TensorRT 8 drops a saved one that holds Myelin's timings.
+        if key not in self._timings:
+            saved = cache.get("timing", key) if cache else None
+            self._timings[key] = config.create_timing_cache(saved or b"")
+        learned = self._timings[key]
         config.set_timing_cache(learned, ignore_mismatch=False)
         yield
-        # Another run may have added its own timings meanwhile.
-        learned.combine(config.create_timing_cache(self._saved_timings(key)), ignore_mismatch=False)
-        self._timings[key] = bytes(learned.serialize())
-        if self._cache:
-            self._cache.put("timing", key, self._timings[key])
+        if cache:
+            # Another run may have added its own timings meanwhile.
+            if saved := cache.get("timing", key):
+                learned.combine(config.create_timing_cache(saved), ignore_mismatch=False)
+            cache.put("timing", key, bytes(learned.serialize()))
 
     def _refusal(self, parser: Any, path: Path) -> Build:
         # Imported only here, as it brings in onnx, which takes a second.
@@ -75,9 +82,15 @@ class Builder:
         unhonoured = tuple(dict.fromkeys([*adapter.unhonoured, *configured.unhonoured]))
         with self._shared_timings(configured.config, request):
             plan = adapter.builder.build_serialized_network(network, configured.config)
-            errors = adapter.take_errors() or ("the builder gave no reason",)
+            errors = tuple(itertools.filterfalse(_CACHE_NOISE.search, adapter.take_errors()))
         if plan is None:
-            return Built(Build("failed", errors=errors, unhonoured=unhonoured))
+            return Built(
+                Build(
+                    "failed",
+                    errors=errors or ("the builder gave no reason",),
+                    unhonoured=unhonoured,
+                )
+            )
         layers = {
             tensor.name: Layer(layer.name, "PLUGIN" in layer.type.name)
             for layer in layers_of(network)

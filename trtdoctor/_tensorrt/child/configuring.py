@@ -71,7 +71,8 @@ class Configured:
     def _add_profiles(self, builder: Any, request: BuildRequest) -> None:
         inputs = [t for t in _inputs_of(self._network) if t.is_shape_tensor or -1 in tuple(t.shape)]
         for index, ranges in enumerate(request.profiles or [{}]) if inputs else ():
-            profile, values = builder.create_optimization_profile(), [*request.values, {}][index]
+            profile = builder.create_optimization_profile()
+            values = request.values[index % len(request.values)] if request.values else {}
             for tensor in inputs:
                 if tensor.is_shape_tensor and tensor.name in values:
                     profile.set_shape_input(tensor.name, *values[tensor.name])

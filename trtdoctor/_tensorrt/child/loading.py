@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from trtdoctor._records.engine import Loaded
@@ -38,14 +39,14 @@ def _describe(trt: Any, engine: Any) -> Interface:
 
 
 def _shape_values(engine: Any, interface: Interface, profile: int) -> Profile:
-    def read(name: str) -> Any:
-        if hasattr(engine, "get_tensor_profile_values"):
-            return engine.get_tensor_profile_values(profile, name)
-        return engine.get_profile_shape_input(profile, name)
-
-    names = (tensor.name for tensor in interface.inputs)
-    found = {name: read(name) for name in filter(engine.is_shape_inference_io, names)}
-    return {name: Range(*map(tuple, corners)) for name, corners in found.items() if corners}
+    read = getattr(engine, "get_tensor_profile_values", None) or engine.get_profile_shape_input
+    found = {}
+    for tensor in interface.inputs:
+        corners = read(profile, tensor.name) if engine.is_shape_inference_io(tensor.name) else []
+        # TensorRT 8 gives a value for each axis of the tensor, not for each element.
+        if corners and len(corners[0]) == math.prod(engine.get_tensor_shape(tensor.name)):
+            found[tensor.name] = Range(*map(tuple, corners))
+    return found
 
 
 def _is_stripped(trt: Any, engine: Any) -> bool:

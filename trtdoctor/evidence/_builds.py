@@ -1,0 +1,152 @@
+"""What a model's builds are made of: its own, and those that locate a fault."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from trtdoctor._files.names import display_path
+from trtdoctor._options.build_flags import Recipe, as_words, resolve
+from trtdoctor._options.settings import given_flags
+from trtdoctor._process.worker import Progress
+from trtdoctor._records.engine import Alone, Attempt, Build, BuildRequest
+from trtdoctor._records.errors import Interrupted, NotApplicable
+from trtdoctor._records.lazy import once, optional
+from trtdoctor._records.model import Case, Departure
+from trtdoctor._records.profiles import at_corner, resolve_profiles, split_values
+from trtdoctor._records.result import Profile, Range
+from trtdoctor._tensorrt.client import BUILD_SECONDS, TensorRT
+
+if TYPE_CHECKING:
+    from trtdoctor._locate.bench import Ask, Bench
+    from trtdoctor._onnx.analyses.parts import Parts
+
+    from ._model import Model
+
+
+class Builds:
+    def __init__(self, model: Model, tensorrt: TensorRT, progress: Progress) -> None:
+        self._model, self._settings = model, model.settings
+        self._tensorrt, self._progress = tensorrt, progress
+        self._timed_out = False
+
+    @once
+    def _given_values(self) -> list[Profile]:
+        """Those of the profiles that are valid."""
+        requests, values = split_values(self._settings.profiles, self._model.summary)
+        interface = self._model._with_likeliest_axes()
+        pairs = zip(requests, values, strict=True)
+        return [each for request, each in pairs if resolve_profiles([request], interface)[0]]
+
+    @once
+    def _possible_values(self) -> tuple[Profile, ...]:
+        """For each profile, the values of any input that TensorRT may take for a shape."""
+        model = self._model
+        generated = optional(
+            lambda: model._ask_of_runs(
+                lambda child: child.small_integer_inputs(model.given_profiles), "generating inputs"
+            )
+        )
+        fixed = {name: Range(each, each, each) for name, each in (generated or {}).items()}
+        return tuple(fixed | each for each in self._given_values or [{}])
+
+    @once
+    def values(self) -> tuple[Profile, ...]:
+        """For each profile, the values that it allows the inputs that hold shapes."""
+        names = self._model.summary.shape_inputs
+        possible = self._possible_values if names else [{}]
+        return tuple({name: each[name] for name in names if name in each} for each in possible)
+
+    @once
+    def recipe(self) -> Recipe:
+        model = self._model
+        return resolve(given_flags(self._settings), model.backend.release, model.summary.types)
+
+    @once
+    def request(self) -> BuildRequest:
+        model = self._model
+        _ = model.summary
+        self._tensorrt.start()
+        profiles, values = optional(lambda: model.profiles), self._possible_values
+        hashes = tuple(model.hashes.values())
+        return BuildRequest(
+            os.fsencode(model.path), profiles, values, self.recipe.flags, (), hashes
+        )
+
+    @once
+    def started(self) -> Callable[[], Build]:
+        request = self.request
+        self._progress(f"building {self._model.file} with {self._model.backend.release}")
+        return self._tensorrt.submit(
+            lambda child: child.build(request), doing="building the engine", limit=BUILD_SECONDS
+        )
+
+    def finished(self) -> Build:
+        waiting, recipe = self.started, self.recipe
+        try:
+            build = waiting()
+        except Interrupted as error:
+            self._timed_out = error.timed_out
+            build = Build("crashed", errors=(str(error),))
+        return build._replace(
+            fp16=build.has_plan and "fp16" in recipe.flags,
+            flags=tuple(as_words(recipe.flags)),
+            unhonoured=recipe.unhonoured + build.unhonoured,
+        )
+
+    def command(self, flags: Sequence[str] | None) -> str:
+        model, release = self._model, self._model.backend.release
+        static = "--staticPlugins" if release.api >= (8, 6) else "--plugins"
+        dynamic = "--dynamicPlugins" if release.api >= (8, 6) else "--plugins"
+        words = [
+            "tensorrt_rtx" if release.rtx else "trtexec",
+            f"--onnx={model.file}",
+            *(as_words(self.recipe.flags) if flags is None else flags),
+            *(f"{static}={display_path(path)}" for path in self._settings.plugins),
+            *(f"{dynamic}={display_path(path)}" for path in self._settings.dynamic_plugins),
+        ]
+        return f"{shlex.join(words)} {optional(model.shape_flags) or ''}".strip()
+
+    def _attempt(self, request: BuildRequest, feeds: bytes | None, alone: Alone | None) -> Attempt:
+        return self._tensorrt.submit(
+            lambda child: child.attempt(request, feeds, alone),
+            doing="building a probe",
+            limit=BUILD_SECONDS,
+        )()
+
+    def bench(self, most_builds: int) -> Bench:
+        from trtdoctor._locate.bench import Bench
+
+        if not self._settings.locate:
+            raise NotApplicable("--no-locate was given")
+        return Bench(self._attempt, self._progress, most_builds)
+
+    @once
+    def corners(self) -> list[Case]:
+        """The min, opt and max of each profile in turn."""
+        inputs = self._model.interface.inputs
+        static = {t.name: tuple(map(int, t.shape or ())) for t in inputs if not t.dynamic}
+        return [
+            Case(static | at_corner(profile, i), at_corner(values, i))
+            for profile, values in zip(self._model.profiles or [{}], itertools.cycle(self.values))
+            for i in range(3)
+        ]
+
+    def parts(self, corners: Sequence[Case], case: Case) -> Ask[Parts]:
+        model = self._model
+        return lambda question: model._ask(
+            lambda child: question(child.parts(model.given_profiles, corners, case)),
+            "cutting a part out of the model",
+        )
+
+    def failing_part(self) -> Departure:
+        from trtdoctor._locate.failed_build import MOST_BUILDS, FailedBuildSearch
+
+        build, release = self._model.build, self._model.backend.release
+        if build.outcome not in ("failed", "crashed") or self._timed_out:
+            raise NotApplicable("the builder did not fail")
+        bench, ask = self.bench(MOST_BUILDS), self.parts(self.corners, self.corners[1])
+        return FailedBuildSearch(self.request, release, build, bench, ask).run()
