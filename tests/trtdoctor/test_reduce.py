@@ -36,10 +36,17 @@ def reproduced(model, *flags):
 
 @pytest.mark.parametrize(
     ("step", "operators"),
-    [("g = Reshape(h, baked)", ["Reshape"]), ("g = Softmax<axis=0>(h)", ["Softmax"])],
+    [
+        ("g = Reshape(h, baked)", ["Reshape"]),
+        ("g = Softmax<axis=0>(h)", ["Softmax"]),
+        (
+            "t = Concat<axis=0>(h, b); u = Exp(t); v = Abs(u); g = Slice(v, z, one)",
+            ["Reshape", "Slice"],
+        ),
+    ],
 )
 def test_a_fault_of_the_batch_is_cut_down_to_its_node(step, operators):
-    assert reproduced(buried(step, baked=[1, 6, 6]), *CPU) == operators
+    assert reproduced(buried(step, baked=[1, 6, 6], z=[0], one=[1]), *CPU) == operators
     report = Path("out/report.html").read_text()
     assert ("trtdoctor: fail, model.onnx" in report, "secret" in report) == (True, False)
 

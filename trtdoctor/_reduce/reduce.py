@@ -53,6 +53,8 @@ def _first_fault(result: Result) -> Finding:
         # An overflow that no engine confirmed has nothing to show.
         if each.check in _KINDS and (each.check != "fp16-overflow" or each.severity == "error"):
             return each
+    if faults and faults[0].check in _KINDS:
+        raise Skip("its overflow in FP16 is only simulated, and a reproducer needs an engine's run")
     if faults:
         raise Skip(
             f"no part of the model can show its fault, {faults[0].check}: {faults[0].message}"

@@ -97,7 +97,13 @@ class Search:
         folder.mkdir()
         ask = self._model._builds.parts([case] * 3, case) if is_static else self._ask
         path, feeds = os.fsencode(folder / MODEL), os.fsencode(folder / INPUTS)
-        part = ask(lambda parts: parts.write(names, path, generated=is_generated, feeds_path=feeds))
+        # The Reshape would put the rows in an order of its own, which could itself mix them.
+        unfold = self._fault.finding.check == "static-output-batch"
+        part = ask(
+            lambda parts: parts.write(
+                names, path, generated=is_generated, unfold=unfold, feeds_path=feeds
+            )
+        )
         weights = "generated" if is_generated else "the real"
         self._progress(f"trying {len(part.nodes)} of the nodes, with {weights} weights")
         settings = self._settings_for(part, folder)

@@ -25,6 +25,7 @@ from .census import Seen, census
 from .trial import Trial
 
 _INPUT_TYPES = ("float32", "float64", "int32", "int64", "bool")
+_BY_SAMPLE = "/by_sample"
 
 
 class Parts:
@@ -116,6 +117,23 @@ class Parts:
         shape = [sizes[0] if len(set(sizes)) == 1 else self._symbols[sizes] for sizes in axes]
         return helper.make_tensor_value_info(name, self._element_type(name), shape)
 
+    def _rows_per_sample(self, name: str) -> int:
+        """How many entries each sample has on axis 0, if the other axes are fixed. Else 0."""
+        batches = next((sizes for sizes, name in self._symbols.items() if name == "batch"), None)
+        first, *rest = self._axes(name) or [()]
+        if not (batches and first) or any(len(set(sizes)) > 1 for sizes in rest):
+            return 0
+        count = first[0] // batches[0]
+        return count if first == tuple(count * batch for batch in batches) else 0
+
+    def _unfolded(self, name: str) -> tuple[ValueInfoProto, NodeProto, TensorProto]:
+        """An input with one row for each sample, and a Reshape that makes the tensor of it."""
+        rest = self._lanes[0][name].shape[1:]
+        shape: list[str | int] = ["batch", self._rows_per_sample(name), *rest]
+        value = helper.make_tensor_value_info(name + _BY_SAMPLE, self._element_type(name), shape)
+        target = numpy_helper.from_array(np.array([-1, *rest], np.int64), f"{name}/shape")
+        return value, helper.make_node("Reshape", [value.name, target.name], [name]), target
+
     def _as_constant(self, name: str) -> TensorProto | None:
         if name in self._model.constants:
             tensor = TensorProto.FromString(self._model.constants[name].SerializeToString())
@@ -141,12 +159,15 @@ class Parts:
         names = [name for node in nodes for name in node.output if name in wanted]
         return [name for name in names if name in self._data] or names or [nodes[-1].output[0]]
 
-    def _graph(self, names: Collection[str], outputs: Sequence[str] | None) -> onnx.GraphProto:
+    def _graph(
+        self, names: Collection[str], outputs: Sequence[str] | None, unfold: bool
+    ) -> onnx.GraphProto:
         chosen = [node for node in self._all if node.name in names]
         outputs = outputs or self._outputs(chosen)
         made = {name for node in chosen for name in node.output}
         inputs: dict[str, ValueInfoProto] = {}
         constants: dict[str, TensorProto] = {}
+        joints: dict[str, NodeProto] = {}
         pending, visited = list(outputs), set[str]()
         while pending:
             if (name := pending.pop()) in visited:
@@ -157,15 +178,18 @@ class Parts:
                 inputs[name] = self._inputs[name]
             elif is_outside and is_data and (value := self._as_input(name)):
                 inputs[name] = value
+            elif is_outside and is_data and unfold and self._rows_per_sample(name):
+                value, joints[name], target = self._unfolded(name)
+                inputs[value.name], constants[target.name] = value, target
             elif is_outside and not is_data and (tensor := self._as_constant(name)):
                 constants[name] = tensor
             elif name in self._makers:
                 pending += graphs.needs(self._makers[name])
-        nodes = graphs.upstream(self._all, outputs, {*inputs, *constants})
+        nodes = graphs.upstream(self._all, outputs, {*inputs, *constants, *joints})
         # A node that joined for one of its outputs makes the others too.
         written = {name for node in nodes for name in node.output}
         return helper.make_graph(
-            nodes,
+            [*(node for name, node in joints.items() if name not in written), *nodes],
             "part",
             [value for name, value in inputs.items() if name not in written],
             list(map(self._as_output, outputs)),
@@ -177,9 +201,19 @@ class Parts:
             tensors = [tensor for tensor in self._model.interface.inputs if tensor.name in names]
             return Sampler(0).feeds(tensors, self._case.shapes)
         feeds = {n: a for n, a in self._trial.feeds_for(self._case).items() if n in names}
-        inner = [name for name in names if name not in feeds]
-        seen = self._census(self._case, inner) if inner else {}
-        return feeds | {name: self._typed(name, seen[name].data) for name in inner}
+        inner = {name: name.removesuffix(_BY_SAMPLE) for name in names if name not in feeds}
+        seen = self._census(self._case, inner.values()) if inner else {}
+        return feeds | {
+            name: self._typed(source, seen[source].data).reshape(self._shape(name, seen))
+            for name, source in inner.items()
+        }
+
+    def _shape(self, name: str, lane: Mapping[str, Seen]) -> Shape:
+        if name in lane:
+            return lane[name].shape
+        source = name.removesuffix(_BY_SAMPLE)
+        (first, *rest), count = lane[source].shape, self._rows_per_sample(source)
+        return (first // count, count, *rest)
 
     def write_control(self, path: bytes) -> Part:
         """A model that every working TensorRT builds."""
@@ -206,10 +240,14 @@ class Parts:
         outputs: Sequence[str] | None = None,
         with_feeds: bool = False,
         generated: bool = False,
+        unfold: bool = False,
         feeds_path: bytes | None = None,
     ) -> Part:
-        """With `generated`, the part holds none of the model's weights, nor its feeds any data."""
-        model, graph = self._model, self._graph(names, outputs)
+        """With `generated`, the part holds none of the model's weights, nor its feeds any data.
+
+        With `unfold`, it may start where a sample has several rows, through a Reshape of its own.
+        """
+        model, graph = self._model, self._graph(names, outputs, unfold)
         nodes = tuple(model.describe(node) for node in graph.node)
         inputs = [value.name for value in graph.input]
         feeds = self._feeds(inputs) if with_feeds or feeds_path else {}
@@ -231,7 +269,8 @@ class Parts:
             save_given(Path(os.fsdecode(feeds_path)), feeds)
         corners = list(zip(self._corners, self._lanes, strict=True))
         shapes = {
-            n: [c.shapes[n] if n in c.shapes else x[n].shape for c, x in corners] for n in inputs
+            n: [c.shapes[n] if n in c.shapes else self._shape(n, x) for c, x in corners]
+            for n in inputs
         }
         values = {n: [c.values[n] for c in self._corners] for n in self._case.values if n in inputs}
         batched = {t.name: t.batch_axis for t in self._trial.inputs.tensors} if self._trial else {}
