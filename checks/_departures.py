@@ -50,12 +50,14 @@ def located(finding: Finding, departure: Departure, model: Model) -> Finding:
         symptoms = (dataclasses.replace(p, role="symptom") for p in places if not p.node)
         places = (culprit.node.location(model.file, culprit.action), *symptoms)
     tried = f" Tried: {departure.cure}, the engine is right." if departure.cure else ""
+    is_cut_short = any(name not in departure.cure for name in departure.nodes)
+    all_nodes = "\n".join(departure.nodes) if is_cut_short else ""
     return dataclasses.replace(
         finding,
         locations=places,
         proof=(*finding.proof, *departure.steps),
         fix=_advice(departure, model) + tried,
-        fix_code=model.build_command(departure.flags) if departure.flags else None,
+        fix_code=model.build_command(departure.flags) if departure.flags else all_nodes or None,
         drawing=culprit and culprit.drawing,
         probes=departure.probes,
     )

@@ -97,7 +97,7 @@ def graph(drawing: Drawing) -> Graph:
 class Point(NamedTuple):
     x: float
     y: float
-    wrong: bool
+    state: str
     title: str
 
 
@@ -142,7 +142,9 @@ def plot(runs: tuple[Run, ...]) -> Plot | None:
             offset = (row.row / last - 0.5) * min(step - 24, 12 * last) if last else 0
             title = f"{output.name}, row {row.row}: {row.excess:.3g} times the tolerance"
             height = _height(row.excess, _TOLERANCES)
-            points.append(Point(round(middle + offset, 1), height, row.excess > 1, title))
+            points.append(
+                Point(round(middle + offset, 1), height, "bad" if row.excess > 1 else "good", title)
+            )
     return Plot(
         "Each row's error as a multiple of its tolerance. A dot above the dashed line fails.",
         _PLOT_LEFT + step * len(compared) + 70,
@@ -159,7 +161,7 @@ def depth_plot(probes: tuple[Probe, ...]) -> Plot:
         Point(
             round(left + span * each.depth, 1),
             _height(each.error, _RELATIVE),
-            each.culprit,
+            "bad" if each.culprit else "plain",
             f"{each.node}: {each.error:.3g}",
         )
         for each in sorted(probes, key=lambda each: each.culprit)

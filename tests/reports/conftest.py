@@ -33,3 +33,11 @@ def recorded():
     return trtdoctor.Result.from_dict(
         json.loads(Path(__file__).with_name("recorded_on_h200.json").read_text())
     )
+
+
+@pytest.fixture(scope="session")
+def located():
+    """An overflow that was probed and cured under TensorRT-RTX 1.6 on an H200."""
+    return trtdoctor.Result.from_dict(
+        json.loads(Path(__file__).with_name("located_on_h200.json").read_text())
+    )

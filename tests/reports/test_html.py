@@ -59,8 +59,8 @@ def test_the_page_is_whole_with_scripts_off(browser, hostile):
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_nothing_overflows_a_phone(browser, hostile, recorded, scheme):
-    for result in (hostile, recorded):
+def test_nothing_overflows_a_phone(browser, hostile, recorded, located, scheme):
+    for result in (hostile, recorded, located):
         page = opened(browser, result, viewport={"width": 360, "height": 700}, color_scheme=scheme)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -70,6 +70,14 @@ def test_each_row_of_a_real_run_is_plotted_and_marked(browser, recorded):
     runs = recorded.subjects[0].engine_runs
     assert page.locator("svg.plot circle.bad").count() == sum(run.batch for run in runs)
     assert page.locator("td.bad").count() == len(runs)
+
+
+def test_a_located_fault_has_its_graph_its_error_by_depth_and_its_build(browser, located):
+    page = opened(browser, located)
+    assert page.locator(".finding svg.graph .culprit").is_visible()
+    assert page.locator(".finding svg.plot circle").count() == len(located.findings[0].probes)
+    assert page.locator(".finding svg.plot circle.bad title").text_content().startswith("m: ")
+    assert "tensorrt_rtx --onnx=variance.onnx" in page.locator("body").inner_text()
 
 
 def test_the_page_holds_no_home_folder_user_name_or_weight(tmp_path, monkeypatch):

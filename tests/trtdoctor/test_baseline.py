@@ -8,7 +8,8 @@ import pytest
 
 import tiny_models
 from commands import EXAMPLES, ROOT, check, faults, run
-from trtdoctor import reports
+from trtdoctor import Finding, Location, Result, reports
+from trtdoctor._run.baseline import against, fingerprinted
 
 CPU = ("--backend", "none")
 OTHER_GPU = "[TRT] [E] 6: The engine plan file is generated on an incompatible device.\n"
@@ -191,3 +192,16 @@ def test_a_baseline_survives_moved_lines():
     run("check", "a.py", "--json", "old.json")
     Path("a.py").write_text("\n\n" + text)
     assert check("a.py", baseline="old.json", fail_on="warning").verdict == "pass"
+
+
+@pytest.mark.parametrize("located_then", [False, True])
+@pytest.mark.parametrize(("output", "held"), [("y", True), ("other", False)])
+def test_a_mismatch_is_held_whether_or_not_its_node_was_looked_for(located_then, output, held):
+    def result(name, is_located):
+        places = [Location("symptom" if is_located else "cause", "m.onnx", tensor=name)]
+        places[:0] = [Location("cause", "m.onnx", node="Pow_3")] if is_located else []
+        finding = Finding("output-mismatch", "error", "observed", "", "", tuple(places))
+        return Result("fail", tuple(fingerprinted([finding], "m.onnx")))
+
+    (finding,) = against(result("y", located_then), result(output, not located_then)).findings
+    assert finding.in_baseline == held

@@ -1,12 +1,13 @@
 """trtexec's build flags, under each release and under the real builder of TensorRT-RTX."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import tiny_models
-from commands import check, faults, needs_rtx, only_fault, run
+from commands import check, faults, linux_only, needs_rtx, only_fault, run
 from tiny_models import save
 from trtdoctor import UsageError
 from trtdoctor._options.build_flags import as_words, memory_pools, resolve
@@ -89,6 +90,23 @@ def test_a_table_gives_one_model_its_flags_in_either_spelling():
     subjects = checked_as_json("a.onnx", "b.onnx")[1]["subjects"]
     flags = "--noTF32 --memPoolSize=workspace:1G"
     assert [flags in each["build_command"] for each in subjects[:2]] == [True, False]
+
+
+REGISTERS = """
+void setLoggerFinder(void *finder) {}
+void *const *getCreators(int *count) { static void *none[1]; *count = 0; return none; }
+"""
+
+
+@needs_rtx
+@linux_only
+@pytest.mark.parametrize(("source", "honoured"), [(REGISTERS, True), ("int nothing;", False)])
+def test_a_dynamic_plugin_goes_through_the_registry(source, honoured):
+    compiler = ["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", "plugin.so"]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    code, result = checked_as_json(tiny_models.sound(), "--dynamicPlugins=plugin.so")
+    assert "--dynamicPlugins=plugin.so" in result["subjects"][0]["build_command"]
+    assert (code, not result["gaps"]) == (0, honoured)
 
 
 @needs_rtx

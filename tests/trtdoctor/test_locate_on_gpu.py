@@ -193,7 +193,7 @@ def test_a_stripped_plan_is_refitted_from_the_model_or_not_run():
         pytest.skip("this release strips no plans")
     model = save("(float[2,32] x) => (float[2,64] y)", "y = MatMul(x, w)", w=weights(32, 64))
     script = STRIP.format(module=tensorrt_module())
-    # TensorRT-RTX strips a plan for this GPU only while it sees none.
+    # TensorRT-RTX 1.6 fails to compile a stripped plan for a Hopper card that it sees.
     hidden = {"CUDA_VISIBLE_DEVICES": ""} if RTX else {}
     subprocess.run([sys.executable, "-c", script], env=os.environ | hidden, check=True)
     result = check(model, "model.engine")

@@ -69,6 +69,20 @@ def test_weights_and_data_leave_only_where_that_is_asked_for(keep):
     assert b"someone" not in written
 
 
+def test_a_fault_that_needs_the_real_weights_is_written_only_with_leave():
+    """The rows mix only where two weights are equal."""
+    model = save(
+        "(float[batch,40] x) => (float[batch,40] y)",
+        "same = Equal(u, v); gain = Cast<to=1>(same); m = ReduceMean<axes=[0]>(x); "
+        "s = Mul(m, gain); y = Add(x, s)",
+        u=weights(40),
+        v=weights(40),
+    )
+    done = run("reduce", model, "-o", "out", *CPU)
+    assert (done.returncode, "give --keep-weights" in done.stdout) == (1, True)
+    assert not os.path.exists("out")
+
+
 def test_a_sound_model_gives_nothing():
     done = run("reduce", tiny_models.sound(), "-o", "out", *CPU)
     assert (done.returncode, "no fault was found" in done.stdout) == (1, True)

@@ -52,6 +52,7 @@ class _Cure(NamedTuple):
     cause: _Cause
     change: str
     prepare: Callable[[bytes], tuple[BuildRequest, bytes]]
+    nodes: tuple[str, ...] = ()
 
 
 def _count(number: int, noun: str) -> str:
@@ -150,12 +151,12 @@ class MismatchSearch:
         request = self._request._replace(flags=flags)
         return _Cure("precision", change, lambda _: (request, self._feeds))
 
-    def _in_fp32(self, change: str, nodes: list[str] | None) -> _Cure:
+    def _in_fp32(self, change: str, nodes: Mapping[str, str] | None) -> _Cure:
         def prepare(path: bytes) -> tuple[BuildRequest, bytes]:
             self._ask(lambda child: child.write_in_fp32(nodes, path))
             return self._request._replace(path=path), self._feeds
 
-        return _Cure("precision", change, prepare)
+        return _Cure("precision", change, prepare, _shown(nodes or {}))
 
     def _precision_cures(self, clues: Clues | None) -> Iterator[_Cure]:
         flags, unfit = self._request.flags, clues.unfit if clues else {}
@@ -164,7 +165,7 @@ class MismatchSearch:
         is_half = not {"fp16", "bf16"}.isdisjoint(self._mismatch.types)
         layers = [self._layers[name].name for name in unfit.values() if name in self._layers]
         if is_half and self._is_typed and unfit:
-            yield self._in_fp32(f"with {_listed(unfit)} cast to FP32", list(unfit))
+            yield self._in_fp32(f"with {_listed(unfit)} cast to FP32", unfit)
         elif layers and (is_half or reduced) and "int8" not in reduced and not self._is_typed:
             pins = ",".join(f"{name}:fp32" for name in dict.fromkeys(layers))
             both = {
@@ -209,7 +210,8 @@ class MismatchSearch:
                 part = write(path, [m.case] * 3)
             return part_request(request, part, path), part.feeds
 
-        return _Cure(cause, f"with {_listed(clues.suspects)} computed outside the engine", prepare)
+        change = f"with {_listed(clues.suspects)} computed outside the engine"
+        return _Cure(cause, change, prepare, _shown(clues.suspects))
 
     def _suspected_cause(self, clues: Clues) -> _Cause | None:
         """A cause for which there is evidence enough not to try other precisions first."""
@@ -239,7 +241,9 @@ class MismatchSearch:
                 if is_right:
                     is_flags = request.path == self._request.path
                     flags = build_flags.as_words(request.flags) if is_flags else []
-                    return found._replace(cause=cure.cause, cure=cure.change, flags=tuple(flags))
+                    return found._replace(
+                        cause=cure.cause, cure=cure.change, flags=tuple(flags), nodes=cure.nodes
+                    )
         return found
 
     def run(self) -> Departure:
@@ -262,9 +266,13 @@ class MismatchSearch:
         )
 
 
-def _listed(nodes: Mapping[str, str]) -> str:
+def _shown(nodes: Mapping[str, str]) -> tuple[str, ...]:
     # An unnamed node goes by its output.
-    names = [tensor if "#" in name else name for name, tensor in nodes.items()]
+    return tuple(tensor if "#" in name else name for name, tensor in nodes.items())
+
+
+def _listed(nodes: Mapping[str, str]) -> str:
+    names = _shown(nodes)
     if len(names) > 5:
         return f"{', '.join(names[:4])} and {len(names) - 4} more nodes"
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

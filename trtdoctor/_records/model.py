@@ -217,7 +217,7 @@ class Departure(NamedTuple):
 
     `culprit` is None if no node was found, and is `pinned_down` if it was told from all others.
     `steps` say what each further build showed. `cure` is the change that made the outputs right,
-    and `flags` are those of that build, if flags were what changed.
+    `flags` are those of that build if flags were what changed, and `nodes` all that were changed.
     """
 
     outputs: tuple[str, ...] = ()
@@ -231,6 +231,7 @@ class Departure(NamedTuple):
     flags: tuple[str, ...] = ()
     probes: tuple[Probe, ...] = ()
     builds: int = 0
+    nodes: tuple[str, ...] = ()
 
 
 class Part(NamedTuple):

@@ -13,6 +13,9 @@ _MOST_ALIKE = 3
 def as_symptom(finding: Finding) -> list[Location]:
     """The places that `finding` adds to its cause."""
     first, *rest = finding.locations or (Location("symptom"),)
+    if finding.check == "output-mismatch":
+        # Its node is its cause's, and it shows at an output.
+        first = next((place for place in finding.locations if place.tensor), first)
     others = (place for place in rest if place.role == "symptom" and place.line)
     return [replace(first, role="symptom", note=finding.message), *others]
 
