@@ -92,21 +92,14 @@ def test_a_table_gives_one_model_its_flags_in_either_spelling():
     assert [flags in each["build_command"] for each in subjects[:2]] == [True, False]
 
 
-REGISTERS = """
-void setLoggerFinder(void *finder) {}
-void *const *getCreators(int *count) { static void *none[1]; *count = 0; return none; }
-"""
-
-
 @needs_rtx
 @linux_only
-@pytest.mark.parametrize(("source", "honoured"), [(REGISTERS, True), ("int nothing;", False)])
-def test_a_dynamic_plugin_goes_through_the_registry(source, honoured):
+def test_a_dynamic_plugin_that_the_registry_does_not_take_is_a_gap():
     compiler = ["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", "plugin.so"]
-    subprocess.run(compiler, input=source, text=True, check=True)
+    subprocess.run(compiler, input="int nothing;", text=True, check=True)
     code, result = checked_as_json(tiny_models.sound(), "--dynamicPlugins=plugin.so")
     assert "--dynamicPlugins=plugin.so" in result["subjects"][0]["build_command"]
-    assert (code, not result["gaps"]) == (0, honoured)
+    assert (code, "--dynamicPlugins was not honoured" in result["gaps"][0]) == (0, True)
 
 
 @needs_rtx

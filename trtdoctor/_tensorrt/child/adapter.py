@@ -59,23 +59,32 @@ class Adapter:
             except OSError as error:
                 raise UsageError(f"--plugins {path} cannot be loaded: {error}") from None
         self.trt.init_libnvinfer_plugins(self.logger, "")
-        registry: Any = self.trt.get_plugin_registry() if settings.dynamic_plugins else None
+        self._dynamic_plugins = settings.dynamic_plugins
+        self.unhonoured: tuple[str, ...] = ()
+
+    def with_plugins(self, owner: Any) -> Any:
+        """A builder and a runtime each have a registry of their own, from 8.6 on."""
+        if not self._dynamic_plugins:
+            return owner
+        registry = owner.get_plugin_registry() if hasattr(owner, "get_plugin_registry") else None
         self.unhonoured = tuple(
-            f"--dynamicPlugins was not honoured: the plugin registry of {release} did not take "
+            f"--dynamicPlugins was not honoured: no plugin registry of {self.backend.release} took "
             f"{path.name}, which was loaded as a static plugin"
-            for path in settings.dynamic_plugins
-            if not hasattr(registry, "load_library")
-            or not registry.load_library(str(path.resolve()))
+            for path in self._dynamic_plugins
+            if registry is None or registry.load_library(str(path.resolve())) is None
         )
+        self.take_log()
+        return owner
 
     @once
     def builder(self) -> Any:
         """One serves every build, as making it takes seconds."""
         try:
-            return self.trt.Builder(self.logger)
+            builder = self.trt.Builder(self.logger)
         except TypeError:
             # The bindings report a builder that cannot start as a failed constructor.
             raise Skip(f"TensorRT cannot start: {' '.join(self.take_log())}") from None
+        return self.with_plugins(builder)
 
     def _make_logger(self) -> Any:
         trt, lines = self.trt, self._log

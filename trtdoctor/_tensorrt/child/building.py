@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from trtdoctor._files.cache_folder import cache_folder
 from trtdoctor._files.names import sha256
-from trtdoctor._options.settings import Settings, plugin_libraries
+from trtdoctor._options.settings import Settings
 from trtdoctor._records.engine import Build, BuildRequest, Layer, Rejection
 from trtdoctor._version import __version__
 
@@ -36,7 +36,7 @@ class Builder:
         self._adapter = adapter
         self._cache = Cache(cache_folder() / "tensorrt") if settings.cache else None
         self._machine = (adapter.backend.release, adapter.backend.gpu)
-        self._plugins = [sha256(path) for path in plugin_libraries(settings)]
+        self._plugins = [list(map(sha256, x)) for x in (settings.plugins, settings.dynamic_plugins)]
         self._timings: dict[object, Any] = {}
 
     @contextlib.contextmanager
@@ -100,7 +100,7 @@ class Builder:
 
     def build(self, request: BuildRequest) -> Built:
         cache = self._cache if request.hashes else None
-        key = (__version__, self._machine, request[1:], self._plugins, self._adapter.unhonoured)
+        key = (__version__, self._machine, request[1:], self._plugins)
         if cache and (entry := cache.get("plan", key)):
             notes, _, plan = entry.partition(b"\n")
             return Built(Build("cached", unhonoured=tuple(json.loads(notes))), plan)

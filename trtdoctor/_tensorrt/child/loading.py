@@ -70,7 +70,7 @@ class LoadedPlan:
         adapter.take_log()
         try:
             # It must outlive the engine.
-            self._runtime = adapter.trt.Runtime(adapter.logger)
+            self._runtime = adapter.with_plugins(adapter.trt.Runtime(adapter.logger))
         except TypeError:
             self.loaded = Loaded(None, adapter.take_log())
             return
