@@ -31,7 +31,7 @@ def _advice(departure: Departure, model: Model) -> str:
             "Take large offsets and factors off before it, or compute it outside the engine."
         )
     return {
-        "plan": "The plan does not come from this model: its weights or its build flags differ.",
+        "plan": "The plan differs from this model in its weights, its build flags or its scales.",
         "narrowed": f"{release} narrows this type. Keep the numbers small, for instance by taking "
         "their offset off first, or do that arithmetic outside the engine.",
         "operator": f"{release} computes this {op} differently from ONNX. Write the step with "

@@ -191,6 +191,31 @@ def test_a_marked_tensor_that_the_engine_leaves_unwritten_is_not_blamed(monkeypa
     assert found.culprit.action == "is computed as if it had no `reduction`"
 
 
+def test_a_wrong_output_that_is_a_constant_is_put_on_its_node():
+    model = save(
+        "(float[batch,16] x) => (float[batch,16] y, float[16] c)",
+        "y = Relu(x); c = Neg(w)",
+        w=weights(16),
+    )
+    assert locate(model, scaled("c")).culprit.node.name == "c"
+
+
+def test_a_node_in_a_branch_goes_by_its_if():
+    branches = "then_branch = a () => (float[?,?] p) { p = Relu(h) }, "
+    branches += "else_branch = b () => (float[?,?] q) { q = Neg(h) }"
+    model = between_layers(f"g = If<{branches}>(flag)", flag=True)
+    assert locate(model, scaled("g")).culprit.node.name == "g"
+
+
+def test_a_calibrated_plan_is_not_held_against_placeholder_scales():
+    def damage(proto, request):
+        if "int8" in request.flags:
+            scaled("g")(proto, request)
+
+    found = locate(between_layers("g = Relu(h)"), damage, flags=["int8"], plan=scaled("h"))
+    assert (found.culprit, found.cause) == (None, "plan")
+
+
 def failing_part(path, fails):
     """`fails` is asked about each build, with the operators of the model and its flags."""
 

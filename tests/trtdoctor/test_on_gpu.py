@@ -115,7 +115,7 @@ def test_a_data_dependent_output_passes():
 def test_an_engine_from_other_weights_fails(built):
     result = check(tiny_models.sound(seed=1), built[1])
     assert only_fault(result).check == "output-mismatch"
-    assert "its weights or its build flags differ" in only_fault(result).fix
+    assert "differs from this model in its weights" in only_fault(result).fix
     assert any("assumed" in note for note in result.subjects[0].assumptions)
     if keep := os.environ.get("TRTDOCTOR_TEST_RECORD"):
         Path(keep).write_text(json.dumps(result.to_dict()))

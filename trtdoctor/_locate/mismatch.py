@@ -93,7 +93,13 @@ class MismatchSearch:
 
     def _only_the_plan_is_wrong(self) -> bool:
         request, wrong = self._request, self._mismatch.wrong
-        if not self._is_right("built anew from the model", request, self._feeds, wrong):
+        purpose = "built anew from the model"
+        if "int8" in request.flags and "int8" not in self._mismatch.types:
+            # The plan's calibration is not known, and placeholder scales would spoil any engine.
+            flags = {name: value for name, value in request.flags.items() if name != "int8"}
+            request = self._request = request._replace(flags=flags)
+            purpose += " without --int8"
+        if not self._is_right(purpose, request, self._feeds, wrong):
             return False
         if self._is_typed or any(name in request.flags for name in build_flags.REDUCED_PRECISIONS):
             return True
@@ -119,10 +125,9 @@ class MismatchSearch:
     def _probe(self) -> None:
         count, plain, tried = _MARKS, False, list[list[str]]()
         suspects = self._trace(lambda tracer: tracer.suspects())
-        # One build is kept for a cure.
-        while (suspects > 1 or not tried) and len(tried) < min(
-            _MOST_PROBES, len(tried) + self._bench.builds_left - 1
-        ):
+        while suspects > (1 if tried else 0) and len(tried) < _MOST_PROBES:
+            if self._bench.builds_left == 1:
+                break  # It is kept for a cure.
             marks = self._marks(count, plain)
             if marks in tried:
                 break
@@ -250,7 +255,7 @@ class MismatchSearch:
         found = Departure(self._mismatch.wrong)
         with contextlib.suppress(Spent):
             if self._mismatch.plan_was_given and self._only_the_plan_is_wrong():
-                found = found._replace(cause="plan", cure="built anew from the model")
+                found = found._replace(cause="plan", cure="built anew")
             else:
                 self._probe()
         if found.cause != "plan":

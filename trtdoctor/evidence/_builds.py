@@ -13,7 +13,7 @@ from trtdoctor._options.build_flags import Recipe, as_words, resolve
 from trtdoctor._options.settings import given_flags
 from trtdoctor._process.worker import Progress
 from trtdoctor._records.engine import Alone, Attempt, Build, BuildRequest
-from trtdoctor._records.errors import Interrupted, NotApplicable
+from trtdoctor._records.errors import ChildCrash, Interrupted, NotApplicable
 from trtdoctor._records.lazy import once, optional
 from trtdoctor._records.model import Case, Departure
 from trtdoctor._records.profiles import at_corner, resolve_profiles, split_values
@@ -149,4 +149,12 @@ class Builds:
         if build.outcome not in ("failed", "crashed") or self._timed_out:
             raise NotApplicable("the builder did not fail")
         bench, ask = self.bench(MOST_BUILDS), self.parts(self.corners, self.corners[1])
-        return FailedBuildSearch(self.request, release, build, bench, ask).run()
+        return unless_it_breaks(FailedBuildSearch(self.request, release, build, bench, ask).run)
+
+
+def unless_it_breaks(search: Callable[[], Departure], outputs: tuple[str, ...] = ()) -> Departure:
+    """A search that dies must not take the fault along. The worker keeps the mishap."""
+    try:
+        return search()
+    except (Interrupted, ChildCrash) as mishap:
+        return Departure(outputs, steps=(f"the search for the node broke off: {mishap}",))

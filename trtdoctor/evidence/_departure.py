@@ -11,6 +11,8 @@ from trtdoctor._records.errors import NotApplicable
 from trtdoctor._records.model import Departure
 from trtdoctor._records.result import Run
 
+from ._builds import unless_it_breaks
+
 if TYPE_CHECKING:
     from ._engine import Engine
 
@@ -48,4 +50,4 @@ def find_departure(engine: Engine) -> Departure:
         plan_was_given=engine.path is not None,
     )
     ask = functools.partial(model._ask, doing="tracing the engine's error")
-    return MismatchSearch(mismatch, bench, ask).run()
+    return unless_it_breaks(lambda: MismatchSearch(mismatch, bench, ask).run(), wrong)

@@ -141,8 +141,12 @@ class Scene:
             if narrowed and self._narrowed(each) and each.output[0] not in model.constants
         ]
         harmed = graphs.downstream(nodes, node.output)
+        action = self._action(ignored, narrowed)
+        if len(suspects) > 1:
+            first = model.describe(suspects[0]).name
+            action += f"; that starts here or in the {len(suspects) - 1} nodes from {first} on"
         return Clues(
-            Culprit(model.describe(node), self._action(ignored, narrowed), drawing),
+            Culprit(model.describe(node), action, drawing),
             tuple(name for name in wrong if name in harmed),
             {each.name: each.output[0] for each in wide or suspects},
             {each.name: each.output[0] for each in self._unfit(suspects)},

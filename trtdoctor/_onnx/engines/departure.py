@@ -60,9 +60,8 @@ class Tracer:
         def is_constant(node: NodeProto) -> bool:
             return node.output[0] in self._seen and self._seen[node.output[0]].constant
 
-        return [
-            n for n in graphs.upstream(self._reference.nodes, names, known) if not is_constant(n)
-        ]
+        nodes = graphs.upstream(self._reference.nodes, names, known)
+        return [node for node in nodes if not is_constant(node)] or nodes[-1:]
 
     def suspects(self) -> int:
         return len(self._suspects)

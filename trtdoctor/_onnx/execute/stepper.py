@@ -180,11 +180,18 @@ class Stepper:
                 step = self._run(node, reads[index], scope)
                 yield step
                 results = step.outputs
+            else:
+                results = yield from self._leave(node, results)
             scope.live.update(zip(node.output, results, strict=False))
             for name in (*reads[index], *node.output):
                 if last_read.get(name, -1) <= index:
                     scope.live.pop(name, None)
         return [self._find(name, scope) for name in outputs]
+
+    def _leave(self, node: NodeProto, results: list[Live]) -> Generator[Step, None, list[Live]]:
+        """The outputs of an If or a Loop that was entered are those of its body."""
+        yield from ()
+        return results
 
     def _run(self, node: NodeProto, reads: list[str], scope: _Scope) -> Step:
         found = {name: self._find(name, scope) for name in reads}

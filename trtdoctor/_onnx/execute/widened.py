@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from onnx import NodeProto, TensorProto
 from trtdoctor._onnx.file import graphs
 
 from .reference import Reference
-from .stepper import Step, Stepper
+from .stepper import Live, Step, Stepper
 
 FP16_MAX = 65504.0
 
@@ -44,6 +44,13 @@ class WideStepper(Stepper):
 
     def _weight(self, tensor: TensorProto) -> list[Any]:
         return _widen_each(super()._weight(tensor))
+
+    def _leave(self, node: NodeProto, results: list[Live]) -> Generator[Step, None, list[Live]]:
+        """They get a step and names of their own, as an engine shows no tensor inside a body."""
+        pairs = zip(node.output, results, strict=False)
+        outputs = [self._live(name, list(each.arrays), node, results) for name, each in pairs]
+        yield Step(node, [*results], outputs, {})
+        return outputs
 
     def __iter__(self) -> Iterator[Step]:
         for step in super().__iter__():
