@@ -13,6 +13,7 @@ from trtdoctor._records.model import Part
 
 # No further build starts after this.
 MOST_SECONDS = 600
+MOST_MARKS = 64
 
 Service = TypeVar("Service", covariant=True)
 Builder = Callable[[BuildRequest, "bytes | None", "Alone | None"], Attempt]

@@ -47,14 +47,12 @@ class FailedBuildSearch:
         likeness = difflib.SequenceMatcher(None, _wording(build), _wording(self._failure)).ratio()
         return build.outcome == self._failure.outcome and likeness > 0.6
 
-    def _control(self, folder: str) -> BuildRequest:
-        path = os.fsencode(os.path.join(folder, "model.onnx"))
+    def _control(self, path: bytes) -> BuildRequest:
         return part_request(self._request, self._ask(lambda parts: parts.write_control(path)), path)
 
-    def _fails(self, names: list[str], folder: str) -> bool:
+    def _fails(self, names: list[str], path: bytes) -> bool:
         if tuple(names) in self._tried:
             return self._tried[tuple(names)]
-        path = os.fsencode(os.path.join(folder, "model.onnx"))
         part = self._ask(lambda parts: parts.write(names, path))
         request = part_request(self._request, part, path)
         fails = self._fails_alike(f"{len(part.nodes)} of the nodes", request)
@@ -62,24 +60,22 @@ class FailedBuildSearch:
             self._smallest, self._smallest_names = part, names
         return self._tried.setdefault(tuple(names), fails)
 
-    def _search(self, folder: str) -> None:
+    def _search(self, path: bytes) -> None:
         names, errors = self._ask(lambda parts: parts.names()), " ".join(self._failure.errors)
         words = set(re.findall(r"[^\s\[\]{}(),+\"']+", errors.replace("...", " ")))
         # A layer goes by its node's name or output, and may have a number added.
         words |= {re.sub(r"^node_of_|(_\d+)?[.:]?$", "", word) for word in words}
         hinted = self._ask(lambda parts: parts.find(words))
-        if any(self._fails([name], folder) for name in hinted[:_MOST_HINTS]):
+        if any(self._fails([name], path) for name in hinted[:_MOST_HINTS]):
             return
         ends = range(1, len(names))
-        end = 1 + bisect.bisect(ends, False, key=lambda end: self._fails(names[:end], folder))
+        end = 1 + bisect.bisect(ends, False, key=lambda end: self._fails(names[:end], path))
         # Most failures are one node's, or a few neighbours'.
         for before in (0, 1, 2, 4):
             near = self._ask(lambda parts: parts.around(names[end - 1 : end], before, 0))  # noqa: B023
-            if self._fails(near, folder):
+            if self._fails(near, path):
                 return
-        bisect.bisect(
-            range(end), False, key=lambda start: not self._fails(names[start:end], folder)
-        )
+        bisect.bisect(range(end), False, key=lambda start: not self._fails(names[start:end], path))
 
     def _other_flags(self, flags: Flags) -> Iterator[tuple[str, Flags]]:
         for name in flags:
@@ -87,11 +83,10 @@ class FailedBuildSearch:
         if self._release.api < (10, 0) and flags.get("tacticSources") != _NO_LIBRARIES:
             yield f"with --tacticSources={_NO_LIBRARIES}", {**flags, "tacticSources": _NO_LIBRARIES}
 
-    def _cure(self, folder: str) -> str:
+    def _cure(self, path: bytes) -> str:
         """A change of flags with which the smallest thing that fails builds."""
-        request = self._control(folder) if self._is_general else self._request
+        request = self._control(path) if self._is_general else self._request
         if self._smallest:
-            path = os.fsencode(os.path.join(folder, "model.onnx"))
             part = self._ask(lambda parts: parts.write(self._smallest_names, path))
             request = part_request(request, part, path)
         for change, flags in self._other_flags(request.flags):
@@ -102,10 +97,11 @@ class FailedBuildSearch:
     def run(self) -> Departure:
         cure = ""
         with contextlib.suppress(Spent), tempfile.TemporaryDirectory() as folder:
-            self._is_general = self._fails_alike("a model of our own", self._control(folder))
+            path = os.fsencode(os.path.join(folder, "model.onnx"))
+            self._is_general = self._fails_alike("a model of our own", self._control(path))
             if not self._is_general:
-                self._search(folder)
-            cure = self._cure(folder)
+                self._search(path)
+            cure = self._cure(path)
         bench, part, tried = self._bench, self._smallest, len(self._tried)
         found = Departure(cure=cure, builds=bench.builds)
         if self._is_general:

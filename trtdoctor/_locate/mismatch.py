@@ -16,7 +16,7 @@ from trtdoctor._records.profiles import at_corner
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import Profile
 
-from .bench import Ask, Bench, Spent, part_request, why_no_run
+from .bench import MOST_MARKS, Ask, Bench, Spent, part_request, why_no_run
 
 if TYPE_CHECKING:
     from trtdoctor._onnx.engines.departure import Study, Tracer
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 MOST_BUILDS = 5
 _MOST_PROBES = 3
-_MARKS = 64
 
 _Cause = Literal["precision", "narrowed", "operator", "plugin", "unknown"]
 
@@ -123,7 +122,7 @@ class MismatchSearch:
         return self._trace(lambda tracer: tracer.study(produced))
 
     def _probe(self) -> None:
-        count, plain, tried = _MARKS, False, list[list[str]]()
+        count, plain, tried = MOST_MARKS, False, list[list[str]]()
         suspects = self._trace(lambda tracer: tracer.suspects())
         while suspects > (1 if tried else 0) and len(tried) < _MOST_PROBES:
             if self._bench.builds_left == 1:

@@ -8,10 +8,8 @@ from trtdoctor._records.engine import Alone, BuildRequest
 from trtdoctor._records.model import Culprit, Departure, Node
 from trtdoctor._records.result import Probe
 
-from .bench import Bench, why_no_run
+from .bench import MOST_MARKS, Bench, why_no_run
 from .sketch import sketch
-
-_MARKS = 64
 
 
 def locate_by_rows(
@@ -28,7 +26,7 @@ def locate_by_rows(
         if not node.scope.startswith("in the") and (node in foreign or reached & {*node.inputs}):
             reached.update(node.outputs)
             behind.append(node)
-    watched = behind if len(behind) <= _MARKS // 2 else foreign[: _MARKS // 2]
+    watched = behind if len(behind) <= MOST_MARKS // 2 else foreign[: MOST_MARKS // 2]
     touched = (
         n for node in watched for n in (*node.inputs, *node.outputs) if n not in node.constants
     )

@@ -34,6 +34,7 @@ from trtdoctor._records.model import (
     Survey,
     Tolerance,
 )
+from trtdoctor._records.profiles import at_corner
 from trtdoctor._records.result import OutputRun, Profile, Run, Shape
 from trtdoctor._records.shapes import CORNERS
 
@@ -113,9 +114,7 @@ class ReferenceService:
         cases = [(trial.inputs.at(batch), "") for batch in sorted({*trial.batches, trial.working})]
         for profile in profiles:
             for position, corner in enumerate(CORNERS):
-                shapes = trial.inputs.shapes | {
-                    name: each[position] for name, each in profile.items()
-                }
+                shapes = trial.inputs.shapes | at_corner(profile, position)
                 if all(shapes != known for known, _ in cases):
                     cases.append((shapes, corner))
         runs = []

@@ -26,6 +26,10 @@ def at_corner(profile: Profile, position: int) -> dict[str, Shape]:
     return {name: each[position] for name, each in profile.items()}
 
 
+def as_request(profile: Profile) -> ProfileRequest:
+    return ProfileRequest(*(at_corner(profile, position) for position in range(3)))
+
+
 def _matches(pattern: str, name: str) -> bool:
     head, star, tail = pattern.partition("*")
     return name == pattern or bool(star and name.startswith(head) and name.endswith(tail))

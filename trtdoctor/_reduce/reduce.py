@@ -12,10 +12,9 @@ from trtdoctor._files.writing import deliver, refuse_inputs, staging
 from trtdoctor._options.settings import Settings
 from trtdoctor._records.errors import Skip, UsageError
 from trtdoctor._records.model import Case
-from trtdoctor._records.profiles import at_corner
+from trtdoctor._records.profiles import as_request
 from trtdoctor._records.redaction import rewritten
 from trtdoctor._records.result import Finding, Result, Subject
-from trtdoctor._records.shapes import ProfileRequest
 from trtdoctor._run.job import Job
 from trtdoctor._run.registry import renderer
 from trtdoctor._run.runner import Runner
@@ -94,8 +93,7 @@ def _complete(found: Candidate, fault: Fault) -> str:
 def _reading_settings(settings: Settings, subject: Subject, has_plan: bool) -> Settings:
     """Those that read the model as the check did, with the plan's profiles and no TensorRT."""
     if has_plan and subject.interface:
-        corners = ([at_corner(each, i) for i in range(3)] for each in subject.interface.profiles)
-        settings = settings._replace(profiles=tuple(ProfileRequest(*each) for each in corners))
+        settings = settings._replace(profiles=tuple(map(as_request, subject.interface.profiles)))
     return settings._replace(backend="none")
 
 

@@ -12,9 +12,8 @@ from trtdoctor._inputs.gathering import Gathered
 from trtdoctor._options.settings import Settings
 from trtdoctor._process.worker import Progress
 from trtdoctor._records.model import Case, Part
-from trtdoctor._records.profiles import at_corner
+from trtdoctor._records.profiles import as_request
 from trtdoctor._records.result import Finding, Result
-from trtdoctor._records.shapes import ProfileRequest
 from trtdoctor._run.job import Job
 from trtdoctor._run.runner import Runner
 from trtdoctor.evidence import Model
@@ -69,7 +68,7 @@ class Search:
 
     def _settings_for(self, part: Part, folder: Path) -> Settings:
         requests = [
-            ProfileRequest(*(at_corner(shapes | values, corner) for corner in range(3)))
+            as_request(shapes | values)
             for shapes, values in zip(part.profiles, part.values, strict=True)
         ]
         axes = set(part.batch_axes.values())

@@ -29,9 +29,9 @@ from trtdoctor._records.model import (
     Survey,
     Tolerance,
 )
-from trtdoctor._records.profiles import ProfileProblem, at_corner, resolve_profiles, split_values
+from trtdoctor._records.profiles import ProfileProblem, as_request, resolve_profiles, split_values
 from trtdoctor._records.result import Interface, OutputRun, Profile, Range, Run, Shape
-from trtdoctor._records.shapes import ProfileRequest, trtexec_flags
+from trtdoctor._records.shapes import trtexec_flags
 from trtdoctor._tensorrt.client import STEP_SECONDS, TensorRT
 
 from ._builds import Builds
@@ -123,10 +123,7 @@ class Model:
     @once
     def given_profiles(self) -> tuple[Profile, ...]:
         """The engine's profiles where they fit this model, else the valid ones of the flags."""
-        requests = [
-            ProfileRequest(*(at_corner(profile, i) for i in range(3)))
-            for profile in self._engine_profiles()
-        ]
+        requests = list(map(as_request, self._engine_profiles()))
         return resolve_profiles(requests, self.interface)[0] or self._resolved[0]
 
     @once

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trtdoctor._onnx.execute.reference import Reference
+from trtdoctor._onnx.execute.stepper import SHAPE_SIZED
 from trtdoctor._onnx.execute.widened import WideStepper
 from trtdoctor._records.result import Shape
-
-_SMALL = 16
 
 
 class Seen(NamedTuple):
@@ -38,7 +37,7 @@ def census(
     for step in WideStepper(reference, feeds):
         for value, (data,) in filter(None, [*step.inputs, *step.outputs]):
             if isinstance(data, np.ndarray) and value.name and value.name not in seen:
-                kept = data if data.size <= _SMALL or value.name in keep else None
+                kept = data if data.size <= SHAPE_SIZED or value.name in keep else None
                 seen[value.name] = Seen(
                     data.dtype.name, data.shape, peak(data), value.constant, kept
                 )

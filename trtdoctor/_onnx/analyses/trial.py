@@ -197,13 +197,7 @@ class Trial:
             raise Skip("every row of the data is the same: give several samples with --inputs")
 
         model, sample = self.reference.model, self.alone(0)
-        drawn = (
-            o
-            for n in self.reference.nodes
-            if any(map(graphs.is_random, graphs.with_inner(n)))
-            for o in n.output
-        )
-        random = graphs.downstream(self.reference.nodes, drawn)
+        random = graphs.downstream(self.reference.nodes, graphs.drawn(self.reference.nodes))
         broken = {name for fault in self.batch_faults for name in fault.shapes}
         names = [
             name

@@ -16,6 +16,7 @@ from trtdoctor._onnx.inputs.samples import Array
 from trtdoctor._records.model import Clues, Culprit
 from trtdoctor._records.result import Probe
 
+from .compare import both_masked
 from .judge import Judge
 from .marks import MASK
 
@@ -31,7 +32,7 @@ def relative_error(actual: Array, exact: Array) -> float:
     if actual.shape != exact.shape and (actual.size, exact.size) != (1, 1):
         return _WHOLLY_WRONG
     actual, exact = actual.astype(np.float64).ravel(), exact.astype(np.float64).ravel()
-    ordinary = (np.isfinite(exact) | np.isfinite(actual)) & ~((exact < -1e8) & (actual < -6e4))
+    ordinary = (np.isfinite(exact) | np.isfinite(actual)) & ~both_masked(actual, exact)
     with np.errstate(all="ignore"):
         gap = np.linalg.norm((actual - exact)[ordinary])
         error = float(gap and gap / np.linalg.norm(exact[ordinary]))

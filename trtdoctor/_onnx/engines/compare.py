@@ -30,13 +30,17 @@ def typical_size(expected: Array) -> float:
     return float(np.sqrt(np.mean(ordinary**2))) if ordinary.size else 0.0
 
 
+def both_masked(actual: Array, expected: Array) -> Array:
+    """FP16 writes a mask's huge negative number as -inf or as its own lowest value."""
+    return (expected < -1e8) & (actual < -6e4)
+
+
 def _row_error(
     row: int, actual: Array, expected: Array, tolerance: Tolerance, floor: float
 ) -> RowError:
     exact = expected.dtype.kind != "f"
     actual, expected = actual.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
-    # FP16 writes a mask's huge negative number as -inf or as its own lowest value.
-    masked = (expected < -1e8) & (actual < -6e4) & (not exact)
+    masked = both_masked(actual, expected) & (not exact)
     finite = np.isfinite(actual) & np.isfinite(expected) & ~masked
     same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
     non_finite = int(np.count_nonzero(~finite & ~masked & ~same))

@@ -109,7 +109,7 @@ class Tracer:
     def _is_misreported(self, node: NodeProto, observed: Mapping[str, Array]) -> bool:
         """Whether the engine went on from other values than those that it gave for `node`.
 
-        TensorRT 8.5 leaves some marked tensors unwritten, such as a slice that is only a view.
+        TensorRT 8.5 was seen to give NaN for a marked Slice, whose reader got finite values.
         """
         reached = graphs.downstream(self._relevant, node.output) - {*node.output}
         reader = next((n for n in self._relevant if reached & observed.keys() & {*n.output}), None)
@@ -128,10 +128,10 @@ class Tracer:
             if not self._is_misreported(culprit, observed):
                 break
             observed = {name: data for name, data in observed.items() if name not in culprit.output}
-        if all(culprit.name != node.name for node in self._suspects):
+        before = {node.name for node in self._suspects}
+        if culprit.name not in before:
             # It vanished where it was, and another like it shows further on.
             return Study(False, len(self._suspects))
-        before = {node.name for node in self._suspects}
         self._suspects = [n for n in self._cone(culprit.output, observed) if n.name in before]
         self._culprit, self._observed = culprit, observed
         self._note_errors(observed)

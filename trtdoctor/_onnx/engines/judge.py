@@ -48,9 +48,7 @@ class Judge:
             expected = (
                 reference.run(self.feeds) if self.case.values else self.trial.run(self.case.shapes)
             )
-        drawn = (n for n in reference.nodes if any(map(graphs.is_random, graphs.with_inner(n))))
-        sources = [name for node in drawn for name in node.output]
-        random = graphs.downstream(reference.nodes, sources, values_only=True)
+        random = graphs.downstream(reference.nodes, graphs.drawn(reference.nodes), values_only=True)
         return {n: a for n, a in expected.items() if isinstance(a, np.ndarray) and n not in random}
 
     @functools.cached_property

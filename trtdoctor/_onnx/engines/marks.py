@@ -14,7 +14,6 @@ from trtdoctor._onnx.execute.reference import Reference
 from trtdoctor._onnx.execute.widened import FP16_MAX
 from trtdoctor._onnx.file import graphs
 
-MOST_MARKS = 64
 _MOST_BYTES = 2 << 30
 _MOST_HINTS = 8
 # From here on, a value stands for minus infinity in a mask.
@@ -62,7 +61,8 @@ class Marks:
         """About `count` outputs of `nodes`, and what they read. `plain` ones are float data."""
         names = list(filter(self._is_markable, (name for node in nodes for name in node.output)))
         read = [n for node in nodes for n in graphs.needs(node) if self._is_plain(n)]
-        outside = [name for name in dict.fromkeys(read) if name not in set(names)][-count:]
+        inside = set(names)
+        outside = [name for name in dict.fromkeys(read) if name not in inside][-count:]
         if len(names) > count or plain:
             names = list(filter(self._is_plain, names)) or names
         if len(names) <= count:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trtdoctor._onnx.execute.stepper import Step, Stepper
+from trtdoctor._onnx.execute.stepper import SHAPE_SIZED, Step, Stepper
 from trtdoctor._onnx.execute.widened import FP16_MAX
 from trtdoctor._onnx.file import graphs
 
@@ -15,8 +15,6 @@ MULTIPLIES = frozenset(
     {"MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum", "Attention", *graphs.RECURRENT}
 )
 _LOST_BITS = {"tf32": 13, "fp16": 13, "bf16": 16}
-# Up to this many floats may be a size or a scale, which TensorRT never narrows.
-_SHAPE_SIZED = 16
 
 
 def _is_single(data: Any) -> bool:
@@ -43,7 +41,8 @@ class Rounding:
 
     def apply(self, stepper: Stepper, step: Step, lane: int) -> None:
         value, arrays = step.outputs[0]
-        is_size = value.name in self._from_shapes and np.size(arrays[lane]) <= _SHAPE_SIZED
+        # So few floats may be a size or a scale, which TensorRT never narrows.
+        is_size = value.name in self._from_shapes and np.size(arrays[lane]) <= SHAPE_SIZED
         if value.constant or arrays[lane] is None or is_size:
             return
         narrows_all = self._precision != "tf32"

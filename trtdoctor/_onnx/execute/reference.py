@@ -180,10 +180,7 @@ class Reference:
     def from_shapes(self) -> set[str]:
         """The tensors that no input's values go into: constants, and what is made of shapes."""
         nodes, inputs = self.model.graph.node, [t.name for t in self.model.interface.inputs]
-        drawn = (
-            o for n in nodes if any(map(graphs.is_random, graphs.with_inner(n))) for o in n.output
-        )
-        data = graphs.downstream(nodes, [*inputs, *drawn], values_only=True)
+        data = graphs.downstream(nodes, [*inputs, *graphs.drawn(nodes)], values_only=True)
         return {name for node in nodes for name in node.output} - data
 
     def kernels(self) -> Kernels:

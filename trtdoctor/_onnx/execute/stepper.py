@@ -22,7 +22,7 @@ from .reference import Reference
 from .runtime import RunError
 
 _MOST_ITERATIONS = 32
-_SMALL = 16
+SHAPE_SIZED = 16
 
 
 @dataclasses.dataclass(eq=False, slots=True)
@@ -135,7 +135,7 @@ class Stepper:
         value = Traced(
             name,
             [shape_of(array) for array in arrays],
-            [a if isinstance(a, np.ndarray) and a.size <= _SMALL else None for a in arrays],
+            [a if isinstance(a, np.ndarray) and a.size <= SHAPE_SIZED else None for a in arrays],
             next(self._order),
             node,
             sources,

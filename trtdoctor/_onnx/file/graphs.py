@@ -48,6 +48,11 @@ def is_random(node: NodeProto) -> bool:
     return node.op_type in RANDOM or training_dropout
 
 
+def drawn(nodes: Iterable[NodeProto]) -> list[str]:
+    """The outputs of the nodes that are random, or that hold a random node in a body."""
+    return [name for node in nodes if any(map(is_random, with_inner(node))) for name in node.output]
+
+
 def is_nms(node: NodeProto) -> bool:
     """ONNX's own, or a plugin."""
     return node.op_type == "NonMaxSuppression" or "NMS" in node.op_type.upper()
