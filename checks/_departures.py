@@ -21,16 +21,12 @@ def departure_of(engine: Engine) -> Departure | None:
 def _advice(departure: Departure, model: Model) -> str:
     node, release = departure.culprit and departure.culprit.node, model.backend.release
     op = node.op if node else "operator"
-    if departure.cause == "precision":
-        if departure.cure.startswith("without --int8") and "int8" not in model.summary.types:
-            return "INT8 needs real scales, and trtexec makes them up: quantize with Q/DQ nodes."
-        if departure.flags or "FP32" in departure.cure:
-            return "The precision is too low for this model."
-        return (
-            "The model amplifies this node's rounding, and no flag that was tried prevents that. "
-            "Take large offsets and factors off before it, or compute it outside the engine."
-        )
     return {
+        "precision": "The precision is too low for this model.",
+        "scales": "INT8 needs real scales, and trtexec makes them up: quantize with Q/DQ nodes.",
+        "amplified": "The model amplifies this node's rounding, and no flag that was tried "
+        "prevents that. Take large offsets and factors off before it, or compute it outside the "
+        "engine.",
         "plan": "The plan differs from this model in its weights, its build flags or its scales.",
         "narrowed": f"{release} narrows this type. Keep the numbers small, for instance by taking "
         "their offset off first, or do that arithmetic outside the engine.",
@@ -52,12 +48,13 @@ def located(finding: Finding, departure: Departure, model: Model) -> Finding:
     tried = f" Tried: {departure.cure}, the engine is right." if departure.cure else ""
     is_cut_short = any(name not in departure.cure for name in departure.nodes)
     all_nodes = "\n".join(departure.nodes) if is_cut_short else ""
+    flags = departure.flags
     return dataclasses.replace(
         finding,
         locations=places,
         proof=(*finding.proof, *departure.steps),
         fix=_advice(departure, model) + tried,
-        fix_code=model.build_command(departure.flags) if departure.flags else all_nodes or None,
+        fix_code=(all_nodes or None) if flags is None else model.build_command(flags),
         drawing=culprit and culprit.drawing,
         probes=departure.probes,
     )

@@ -103,6 +103,20 @@ def test_a_dynamic_plugin_that_the_registry_does_not_take_is_a_gap():
 
 
 @needs_rtx
+@linux_only
+def test_a_build_that_crashes_still_has_its_command():
+    source = (
+        "void abort(void); void setLoggerFinder(void *_) {} void getCreators(int *_) { abort(); }"
+    )
+    compiler = ["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", "plugin.so"]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    flags = ("--dynamicPlugins=plugin.so", "--noTF32", "--no-locate")
+    subject = checked_as_json(tiny_models.sound(), *flags)[1]["subjects"][0]
+    assert "SIGABRT" in subject["stages"][1]["detail"]
+    assert subject["build_command"].startswith("tensorrt_rtx --onnx=sound.onnx --noTF32")
+
+
+@needs_rtx
 def test_an_input_may_have_brackets_in_its_name():
     proto = tiny_models.build("(float[batch,3] x) => (float[batch,3] y)", "y = Relu(x)")
     proto.graph.input[0].name = proto.graph.node[0].input[0] = "x[0]"

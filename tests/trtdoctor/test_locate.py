@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import onnx
+import pytest
 
 import imitated_engines
 from imitated_engines import after, deployed, locate
@@ -243,3 +244,20 @@ def test_no_node_is_blamed_where_nothing_builds():
     found = failing_part(deep(), lambda _, flags: "tacticSources" not in flags)
     assert (found.culprit, found.cause, found.builds) == (None, "setup", 2)
     assert found.cure == "with --tacticSources=-CUDNN,-CUBLAS,-CUBLAS_LT"
+
+
+@pytest.mark.parametrize(("flag", "cause"), [("fp16", "precision"), ("int8", "scales")])
+def test_dropping_the_only_flag_is_a_cure_by_flags(flag, cause):
+    def damage(proto, request):
+        if flag in request.flags:
+            scaled("g")(proto, request)
+
+    found = locate(between_layers("g = Relu(h)"), damage, flags=[flag])
+    assert (found.cause, found.cure, found.flags) == (cause, f"without --{flag}", ())
+
+
+def test_rounding_that_no_flag_cures_is_called_amplified():
+    body = "o = Add(h, offset); m = MatMul(o, eye); g = Sub(m, offset)"
+    model = between_layers(body, offset=3000.0, eye=np.eye(16))
+    found = locate(model, lambda proto, _: after(proto, "m", *TO_HALF_AND_BACK))
+    assert (found.culprit.node.name, found.cause, found.flags) == ("m", "amplified", None)

@@ -6,12 +6,12 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from trtdoctor._options import build_flags
 from trtdoctor._options.build_flags import Flags
 from trtdoctor._records.engine import Attempt, BuildRequest, Layer
-from trtdoctor._records.model import Case, Clues, Departure, Part, Tolerance
+from trtdoctor._records.model import Case, Cause, Clues, Departure, Part, Tolerance
 from trtdoctor._records.profiles import at_corner
 from trtdoctor._records.release import Release
 from trtdoctor._records.result import Profile
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 
 MOST_BUILDS = 5
 _MOST_PROBES = 3
-
-_Cause = Literal["precision", "narrowed", "operator", "plugin", "unknown"]
 
 
 class Mismatch(NamedTuple):
@@ -48,7 +46,7 @@ class Mismatch(NamedTuple):
 class _Cure(NamedTuple):
     """`prepare` may write a model to the path, and returns what to build and its feeds."""
 
-    cause: _Cause
+    cause: Cause
     change: str
     prepare: Callable[[bytes], tuple[BuildRequest, bytes]]
     nodes: tuple[str, ...] = ()
@@ -151,9 +149,9 @@ class MismatchSearch:
         if suspects > 1:
             self._imitate()
 
-    def _with_flags(self, change: str, flags: Flags) -> _Cure:
+    def _with_flags(self, change: str, flags: Flags, cause: Cause = "precision") -> _Cure:
         request = self._request._replace(flags=flags)
-        return _Cure("precision", change, lambda _: (request, self._feeds))
+        return _Cure(cause, change, lambda _: (request, self._feeds))
 
     def _in_fp32(self, change: str, nodes: Mapping[str, str] | None) -> _Cure:
         def prepare(path: bytes) -> tuple[BuildRequest, bytes]:
@@ -179,19 +177,19 @@ class MismatchSearch:
             pinned = {**flags, "precisionConstraints": "obey", **both}
             yield self._with_flags(f"with {_listed(unfit)} kept in FP32", pinned)
         if "int8" in reduced and len(reduced) > 1:
-            yield self._with_flags(
-                "without --int8", {k: v for k, v in flags.items() if k != "int8"}
-            )
+            rest = {k: v for k, v in flags.items() if k != "int8"}
+            yield self._with_flags("without --int8", rest, "scales")
         if reduced:
             flags = {k: v for k, v in flags.items() if k not in reduced and "layer" not in k}
-            yield self._with_flags(f"without --{' and --'.join(reduced)}", flags)
+            cause: Cause = "scales" if reduced == ["int8"] else "precision"
+            yield self._with_flags(f"without --{' and --'.join(reduced)}", flags, cause)
         if is_half and self._is_typed:
             yield self._in_fp32("with the whole model in FP32", None)
         if "noTF32" not in flags and not is_half and (clues is None or clues.like_rounding):
             also = f", and no --{' or --'.join(reduced)}" if reduced else ""
             yield self._with_flags(f"with --noTF32{also}", {**flags, "noTF32": ""})
 
-    def _cut_out(self, clues: Clues, cause: _Cause) -> _Cure:
+    def _cut_out(self, clues: Clues, cause: Cause) -> _Cure:
         m, request = self._mismatch, self._request
         (profile,), values = request.profiles or [{}], [*request.values, {}][0]
         corners = [
@@ -217,7 +215,7 @@ class MismatchSearch:
         change = f"with {_listed(clues.suspects)} computed outside the engine"
         return _Cure(cause, change, prepare, _shown(clues.suspects))
 
-    def _suspected_cause(self, clues: Clues) -> _Cause | None:
+    def _suspected_cause(self, clues: Clues) -> Cause | None:
         """A cause for which there is evidence enough not to try other precisions first."""
         layer = self._layers.get(clues.culprit.node.outputs[0])
         if layer and layer.is_plugin and not clues.like_rounding:
@@ -231,7 +229,7 @@ class MismatchSearch:
         cures = [] if suspected else list(self._precision_cures(clues))
         is_certain = suspected is not None
         if clues and found.pinned_down:
-            suspected = suspected or ("precision" if clues.like_rounding else "operator")
+            suspected = suspected or ("amplified" if clues.like_rounding else "operator")
         # There is no rest of the engine to try where the node writes the output itself.
         if clues and set(clues.suspects.values()).isdisjoint(clues.outputs):
             cures.append(self._cut_out(clues, suspected or "unknown"))
@@ -244,9 +242,9 @@ class MismatchSearch:
                     found = found._replace(cause="unknown")
                 if is_right:
                     is_flags = request.path == self._request.path
-                    flags = build_flags.as_words(request.flags) if is_flags else []
+                    flags = tuple(build_flags.as_words(request.flags)) if is_flags else None
                     return found._replace(
-                        cause=cure.cause, cure=cure.change, flags=tuple(flags), nodes=cure.nodes
+                        cause=cure.cause, cure=cure.change, flags=flags, nodes=cure.nodes
                     )
         return found
 

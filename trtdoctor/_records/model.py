@@ -212,23 +212,27 @@ class Clues(NamedTuple):
     narrowed: str = ""
 
 
+Cause = Literal[
+    "precision", "scales", "amplified", "narrowed", "operator", "plugin", "plan", "setup", "unknown"
+]
+
+
 class Departure(NamedTuple):
     """Where an engine's `outputs` start to go wrong, or its build to fail, and why.
 
     `culprit` is None if no node was found, and is `pinned_down` if it was told from all others.
     `steps` say what each further build showed. `cure` is the change that made the outputs right,
     `flags` are those of that build if flags were what changed, and `nodes` all that were changed.
+    Rounding is the cause "precision" where a higher one cures it, and else "amplified".
     """
 
     outputs: tuple[str, ...] = ()
     culprit: Culprit | None = None
-    cause: Literal["precision", "narrowed", "operator", "plugin", "plan", "setup", "unknown"] = (
-        "unknown"
-    )
+    cause: Cause = "unknown"
     pinned_down: bool = False
     steps: tuple[str, ...] = ()
     cure: str = ""
-    flags: tuple[str, ...] = ()
+    flags: tuple[str, ...] | None = None
     probes: tuple[Probe, ...] = ()
     builds: int = 0
     nodes: tuple[str, ...] = ()

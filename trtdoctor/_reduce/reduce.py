@@ -83,7 +83,8 @@ def _complete(found: Candidate, fault: Fault) -> str:
     """Adds the script and the report to the part, and returns what the script prints."""
     result = checked(found.folder / MODEL, found.settings, f"python {SCRIPT}")
     write_script(found, fault.kind, result.subjects[0].build_command)
-    shown = run_script(found, may_crash="died" in fault.finding.message)
+    build = result.subjects[0].stages[1]
+    shown = run_script(found, may_crash=fault.kind == "build" and not (build.ran or build.refused))
     prefix = display_path(found.folder / MODEL).removesuffix(MODEL)
     report = renderer("html")(rewritten(result, lambda text: text.replace(prefix, "")))
     (found.folder / _REPORT).write_bytes(report.encode("utf-8", "backslashreplace"))

@@ -144,7 +144,8 @@ def account_for(deployment: Deployment) -> Subject:
     stages = account.stages()
     hashes = (model and optional(lambda: model.hashes)) or {}
     survey = model.survey if model and stages[0].ran else None
-    was_built = stages[1].ran or stages[1].refused
+    build = optional(lambda: model.build) if model and was_used(model, "build") else None
+    was_built = build is not None and build.outcome != "parsed"
     return Subject(
         deployment.file,
         "model" if model else "engine",
